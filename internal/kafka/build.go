@@ -1,0 +1,108 @@
+package kafka
+
+import (
+	"bytes"
+	"encoding/binary"
+	"fmt"
+	"hash/crc32"
+
+	"github.com/twmb/franz-go/pkg/kerr"
+	"github.com/twmb/franz-go/pkg/kgo"
+	"github.com/twmb/franz-go/pkg/kmsg"
+
+	"github.com/weirstream/weir/internal/record"
+)
+
+// minCompressed is the size of records below which compression gains too little.
+const minCompressed = 256
+
+// Stamp identifies a batch among its producer's, so that a broker can tell a retry.
+type Stamp struct {
+	Producer int64
+	Epoch    int16
+	Sequence int32
+}
+
+// Builder builds transactional record batches, one after another.
+type Builder struct {
+	compressor kgo.Compressor
+	batchBytes func(topic string) int32
+
+	limit, hardLimit int
+	buf              []byte // room for the header, then the records
+	count            int32
+	first, latest    int64 // timestamps
+}
+
+// NewBuilder returns a builder that follows the client's options for
+// compression and batch size.
+func (c *Cluster) NewBuilder() Builder {
+	return Builder{
+		compressor: option[kgo.Compressor](c, kgo.WithCompressor),
+		batchBytes: option[func(string) int32](c, kgo.ProducerBatchMaxBytesFn),
+	}
+}
+
+// Begin starts a batch for the topic. Bodies of about size bytes are waiting.
+func (b *Builder) Begin(topic *record.Topic, size int) {
+	// The limit holds before compression. The margin is for a broker that
+	// compresses again, with a codec that makes these records grow.
+	b.hardLimit = topic.MaxBytes
+	b.limit = min(topic.MaxBytes-topic.MaxBytes/64-64, int(b.batchBytes(topic.Name)))
+	b.buf, b.count = getBuffer(min(headerSize+size, b.limit))[:headerSize], 0
+}
+
+// Add adds a record whose body came from record.AppendBody, and reports whether
+// there was room. There always is for the first.
+func (b *Builder) Add(timestamp int64, body []byte) bool {
+	if b.count == 0 {
+		b.first, b.latest = timestamp, timestamp
+	} else if len(b.buf)+record.Overhead-headerSize+len(body) > b.limit {
+		return false
+	}
+	var head [1 + 2*binary.MaxVarintLen64]byte // attributes and deltas
+	n := 1 + binary.PutVarint(head[1:], timestamp-b.first)
+	n += binary.PutVarint(head[n:], int64(b.count))
+	b.buf = append(append(binary.AppendVarint(b.buf, int64(n+len(body))), head[:n]...), body...)
+	b.latest = max(b.latest, timestamp)
+	b.count++
+	return true
+}
+
+// Finish returns the batch, to be given to Recycle when it is no longer needed.
+func (b *Builder) Finish(stamp Stamp) ([]byte, error) {
+	out := b.buf
+	b.buf = nil
+	if len(out) > b.hardLimit {
+		return nil, fmt.Errorf("a record takes %d bytes, and the topic's max.message.bytes is %d: %w", len(out), b.hardLimit, kerr.MessageTooLarge)
+	}
+	out, codec := b.compress(out)
+	header := kmsg.RecordBatch{
+		Length: int32(len(out) - atEpoch), PartitionLeaderEpoch: -1, Magic: magic,
+		Attributes:      flagTransactional | int16(codec),
+		LastOffsetDelta: b.count - 1, NumRecords: b.count,
+		FirstTimestamp: b.first, MaxTimestamp: b.latest,
+		ProducerID: stamp.Producer, ProducerEpoch: stamp.Epoch, FirstSequence: stamp.Sequence,
+	}
+	header.AppendTo(out[:0])
+	binary.BigEndian.PutUint32(out[atCRC:], crc32.Checksum(out[atAttributes:], castagnoli))
+	return out, nil
+}
+
+// compress compresses the records in place, unless that makes them no smaller.
+func (b *Builder) compress(plain []byte) ([]byte, kgo.CompressionCodecType) {
+	records := plain[headerSize:]
+	if b.compressor == nil || len(records) < minCompressed {
+		return plain, kgo.CodecNone
+	}
+	scratch := getBuffer(len(records) + len(records)/64 + 64)
+	defer putBuffer(scratch)
+	packed, codec := b.compressor.Compress(bytes.NewBuffer(scratch), records)
+	if codec <= kgo.CodecNone || len(packed) >= len(records) {
+		return plain, kgo.CodecNone
+	}
+	return append(plain[:headerSize], packed...), codec
+}
+
+// Recycle takes back a batch that Finish returned.
+func Recycle(batch []byte) { putBuffer(batch) }

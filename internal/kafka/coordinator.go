@@ -1,0 +1,86 @@
+package kafka
+
+import (
+	"context"
+	"fmt"
+
+	"github.com/twmb/franz-go/pkg/kerr"
+	"github.com/twmb/franz-go/pkg/kmsg"
+)
+
+// Coordinator names the coordinator of a group or of a transactional ID.
+type Coordinator struct {
+	key  string
+	kind int8
+}
+
+// OfGroup names a group's coordinator.
+func OfGroup(group string) Coordinator { return Coordinator{group, 0} }
+
+// OfTransaction names a transactional ID's coordinator.
+func OfTransaction(id string) Coordinator { return Coordinator{id, 1} }
+
+// AskGroup makes one attempt at a request to the group's coordinator. Nothing
+// but other calls of AskGroup can delay it, and a JoinGroup or SyncGroup delays
+// only its like. Error codes in the response are left to the caller.
+func (c *Cluster) AskGroup(ctx context.Context, group string, req kmsg.Request) (kmsg.Response, error) {
+	broker, err := c.find(ctx, &c.group, OfGroup(group))
+	if err != nil {
+		return nil, err
+	}
+	return c.askCoordinator(ctx, &c.group, OfGroup(group), broker, req)
+}
+
+// ForgetGroup makes the next request look for the group's coordinator again.
+func (c *Cluster) ForgetGroup(group string) { c.Forget(OfGroup(group)) }
+
+// Transact makes one attempt at a request that is part of a transaction. It
+// reports whether the request may have left, even if it returns an error.
+func (c *Cluster) Transact(ctx context.Context, to Coordinator, req kmsg.Request) (resp kmsg.Response, sent bool, err error) {
+	broker, err := c.find(ctx, &c.writes, to)
+	if err != nil {
+		return nil, false, err
+	}
+	resp, err = c.askCoordinator(ctx, &c.writes, to, broker, req)
+	return resp, true, err
+}
+
+// Forget makes the next request look for the coordinator again.
+func (c *Cluster) Forget(which Coordinator) {
+	c.mu.Lock()
+	defer c.mu.Unlock()
+	delete(c.coordinators, which)
+}
+
+func (c *Cluster) askCoordinator(ctx context.Context, l *lane, to Coordinator, broker int32, req kmsg.Request) (kmsg.Response, error) {
+	resp, err := l.ask(ctx, broker, req)
+	if err != nil {
+		c.Forget(to)
+		return nil, fmt.Errorf("%s to broker %d: %w", kmsg.NameForKey(req.Key()), broker, err)
+	}
+	return resp, nil
+}
+
+func (c *Cluster) find(ctx context.Context, l *lane, which Coordinator) (int32, error) {
+	c.mu.Lock()
+	broker, ok := c.coordinators[which]
+	c.mu.Unlock()
+	if ok {
+		return broker, nil
+	}
+	req := kmsg.NewPtrFindCoordinatorRequest()
+	req.CoordinatorKey, req.CoordinatorType = which.key, which.kind
+	raw, err := l.askAny(ctx, Pin(req, 3)) // later versions ask in batches
+	if err == nil {
+		resp := raw.(*kmsg.FindCoordinatorResponse)
+		broker = resp.NodeID
+		err = Need{Operation: "Describe", Group: which.key, Transaction: which.key}.Explain(kerr.ErrorForCode(resp.ErrorCode))
+	}
+	if err != nil {
+		return 0, fmt.Errorf("find the coordinator of %q: %w", which.key, err)
+	}
+	c.mu.Lock()
+	defer c.mu.Unlock()
+	c.coordinators[which] = broker
+	return broker, nil
+}

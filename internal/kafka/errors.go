@@ -1,0 +1,102 @@
+package kafka
+
+import (
+	"crypto/tls"
+	"errors"
+	"fmt"
+	"slices"
+	"strings"
+
+	"github.com/twmb/franz-go/pkg/kerr"
+	"github.com/twmb/franz-go/pkg/kgo"
+)
+
+var (
+	// ErrTopicGone means that a topic in use was deleted, or deleted and made again.
+	ErrTopicGone = errors.New("the topic was deleted, or deleted and made again")
+	// ErrOutOfRange means that an offset lies outside its partition's log.
+	ErrOutOfRange = errors.New("the offset is outside the log")
+
+	errUnreadable = errors.New("unreadable record batch")
+	errOmitted    = errors.New("the broker left a partition out of its response")
+)
+
+var fatalErrors = []error{
+	ErrTopicGone, errUnreadable,
+	kerr.TopicAuthorizationFailed, kerr.GroupAuthorizationFailed, kerr.ClusterAuthorizationFailed,
+	kerr.TransactionalIDAuthorizationFailed, kerr.DelegationTokenAuthorizationFailed,
+	kerr.SaslAuthenticationFailed, kerr.UnsupportedSaslMechanism, kerr.IllegalSaslState,
+	kerr.InvalidRecord, kerr.InvalidTimestamp, kerr.MessageTooLarge, kerr.RecordListTooLarge,
+	kerr.OffsetMetadataTooLarge, kerr.InvalidCommitOffsetSize,
+	kerr.UnsupportedVersion, kerr.UnsupportedForMessageFormat, kerr.UnsupportedCompressionType,
+	kerr.InvalidTopicException, kerr.InvalidGroupID, kerr.InvalidRequest, kerr.InvalidRequiredAcks,
+	kerr.InvalidTransactionTimeout, kerr.InvalidSessionTimeout, kerr.PolicyViolation,
+}
+
+// fatalTexts identify errors that the client does not export.
+var fatalTexts = []string{
+	"broker is too old", "request key is unknown", "request has a field too long",
+	"exceeds BrokerMaxReadBytes", "exceeds BrokerMaxWriteBytes",
+}
+
+// Fatal reports whether the brokers will never take what caused err, however
+// often it is sent and under whichever producer epoch.
+func Fatal(err error) bool {
+	if err == nil {
+		return false
+	}
+	_, untrusted := errors.AsType[*tls.CertificateVerificationError](err)
+	text := err.Error()
+	return untrusted ||
+		slices.ContainsFunc(fatalErrors, func(fatal error) bool { return errors.Is(err, fatal) }) ||
+		slices.ContainsFunc(fatalTexts, func(fatal string) bool { return strings.Contains(text, fatal) })
+}
+
+// Retriable reports whether the same request may succeed later: the network
+// failed, or the broker's error code says so.
+func Retriable(err error) bool {
+	if err == nil || Fatal(err) || errors.Is(err, kgo.ErrClientClosed) || errors.Is(err, ErrOutOfRange) {
+		return false
+	}
+	if code, ok := errors.AsType[*kerr.Error](err); ok {
+		return code.Retriable || code == kerr.ConcurrentTransactions
+	}
+	return true
+}
+
+// Worse returns the error that should decide what happens next: one that
+// cannot be retried before one that can, and otherwise the first.
+func Worse(first, second error) error {
+	if first == nil || second != nil && (Retriable(first) && !Retriable(second) || !Fatal(first) && Fatal(second)) {
+		return second
+	}
+	return first
+}
+
+// Need is the permission that a request needs on the resources that it names.
+type Need struct {
+	Operation                 string
+	Topic, Group, Transaction string
+}
+
+// Explain adds the missing ACL to an authorization error, and returns any
+// other error as it is.
+func (n Need) Explain(err error) error {
+	var resource string
+	switch {
+	case errors.Is(err, kerr.TopicAuthorizationFailed):
+		resource = fmt.Sprintf("topic %q", n.Topic)
+	case errors.Is(err, kerr.GroupAuthorizationFailed):
+		resource = fmt.Sprintf("group %q", n.Group)
+	case errors.Is(err, kerr.TransactionalIDAuthorizationFailed):
+		resource = fmt.Sprintf("transactional ID %q", n.Transaction)
+		if n.Operation == "Read" { // offsets are committed by writing to the transaction
+			n.Operation = "Write"
+		}
+	case errors.Is(err, kerr.ClusterAuthorizationFailed):
+		resource, n.Operation = "the cluster", "IdempotentWrite"
+	default:
+		return err
+	}
+	return fmt.Errorf("grant this client the ACL %s on %s: %w", n.Operation, resource, err)
+}
