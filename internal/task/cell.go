@@ -1,0 +1,55 @@
+package task
+
+import "math"
+
+// Unset is the value of a cell that was never set.
+const Unset = math.MinInt64
+
+// Cell is a number, such as a clock, that is state: undone with a unit,
+// committed with the offsets, and the same after a crash. All cells of a task
+// share the few kilobytes of an offset's metadata, so each step has at most a few.
+type Cell struct {
+	task  *Task
+	name  string
+	value int64
+}
+
+type cellValue struct {
+	cell  *Cell
+	value int64
+}
+
+// Cell returns the cell of that name. The name is stored, so it derives from
+// one that the user gave.
+func (t *Task) Cell(name string) *Cell {
+	for _, c := range t.cells {
+		if c.name == name {
+			return c
+		}
+	}
+	c := &Cell{t, name, Unset}
+	if v, ok := t.env.Cells[name]; ok {
+		c.value = v
+	}
+	t.cells = append(t.cells, c)
+	return c
+}
+
+// Get returns the value.
+func (c *Cell) Get() int64 { return c.value }
+
+// Set changes the value, inside a unit.
+func (c *Cell) Set(v int64) {
+	if v != c.value {
+		c.task.undo.cells = append(c.task.undo.cells, cellValue{c, c.value})
+		c.value = v
+	}
+}
+
+// Advance raises the value to v if it is lower, and returns the value.
+func (c *Cell) Advance(v int64) int64 {
+	if v > c.value {
+		c.Set(v)
+	}
+	return c.value
+}

@@ -1,0 +1,233 @@
+package task
+
+import (
+	"fmt"
+	"math"
+	"time"
+
+	"github.com/weirstream/weir/internal/letter"
+	"github.com/weirstream/weir/internal/record"
+)
+
+// Input is the committed records of one partition.
+type Input interface {
+	Peek() *record.Record // the next record, valid until Pop; nil if none has arrived
+	Pop()
+	Position() int64                     // the offset of the next record to handle
+	Behind() bool                        // the log's end is unknown, or past Position
+	End() (offset int64, seen time.Time) // the log's stable end, and when a broker last said so
+	MoveTo(offset int64)
+}
+
+type input struct {
+	Input
+	Handler
+	source *Source
+	index  int
+	replay bool
+	cursor *Cursor
+	origin Origin
+	sealed int64 // the position in the last epoch
+
+	stamp   int64 // the event time of the next record, if stamped
+	stamped bool
+	empty   bool // when pick last looked
+	dry     time.Time // since when it has had neither a record nor lag
+}
+
+func (t *Task) openInputs() {
+	for i, source := range t.plan.Sources {
+		if t.env.Inputs[i] == nil {
+			continue
+		}
+		in := &input{Input: t.env.Inputs[i], source: source, index: i, origin: Origin{Stage: source.Name, Topic: source.Topic}}
+		in.sealed = in.Position()
+		t.inputs = append(t.inputs, in)
+		switch {
+		case source.Topic == t.plan.Replay:
+			in.replay, in.Handle = true, t.replay
+		case source.Open == nil:
+			in.cursor = &Cursor{Input: in.Input, task: t, committed: in.sealed}
+		default:
+			t.Building(source.Step, func() {
+				in.Handler = source.Open(t)
+				t.AddStage(source.Name, in.Handle)
+			})
+		}
+	}
+}
+
+func (in *input) begin(t *Task) error {
+	r := in.Peek()
+	in.origin.Record, t.frame.step = r, in.source.Step
+	t.Begin(&in.origin)
+	if !in.replay {
+		t.Count(In)
+	}
+	return in.Handle(r)
+}
+
+func (in *input) done() {
+	in.Pop()
+	in.stamped = false
+}
+
+func (in *input) discard() error {
+	in.done()
+	return nil
+}
+
+// Admit accepts the record in hand's event time into the task's stream time.
+// A source calls it once it knows that time.
+func (t *Task) Admit() error {
+	if t.clock == nil {
+		return nil
+	}
+	ts := t.frame.timestamp
+	if ts < 0 {
+		return Permanent(fmt.Errorf("its timestamp %d is before 1970, and the topology depends on time: give the topic a timestamp extractor", ts))
+	}
+	if ts > t.clock.Get() {
+		if ts > t.Now().Add(t.plan.MaxAhead).UnixMilli() {
+			return Permanent(fmt.Errorf("its timestamp %s is more than %s ahead of the clock, and would close windows early: fix the producer, or raise Builder.MaxClockSkew",
+				formatMillis(ts), t.plan.MaxAhead))
+		}
+		t.clock.Set(ts)
+	}
+	return nil
+}
+
+func (t *Task) replay(r *record.Record) error {
+	l, err := letter.Parse(*r)
+	if err != nil {
+		return Permanent(err)
+	}
+	t.Begin(&Origin{Stage: l.Stage, Topic: l.Topic, Record: &l.Record})
+	s, ok := t.stages[l.Stage]
+	if !ok {
+		return Permanent(fmt.Errorf("the topology has no stage %q to replay it into", l.Stage))
+	}
+	t.frame.step = s.step
+	t.Count(In)
+	return s.enter(&l.Record)
+}
+
+// pick returns the input whose next record is the earliest, or nil if an input
+// that has none at hand may yet deliver an earlier one.
+func (t *Task) pick() *input {
+	var best *input
+	empty := false
+	for _, in := range t.inputs {
+		in.empty = false
+		switch {
+		case in.cursor != nil:
+		case in.Peek() == nil:
+			in.empty = !in.replay
+			empty = empty || in.empty
+		case in.replay:
+			return in
+		default:
+			in.dry = time.Time{}
+			if best == nil || in.eventTime() < best.eventTime() {
+				best = in
+			}
+		}
+	}
+	if best != nil && empty && t.mustWait() {
+		return nil
+	}
+	return best
+}
+
+func (t *Task) mustWait() (wait bool) {
+	for _, in := range t.inputs {
+		switch {
+		case !in.empty:
+		case in.Behind(): // also if a record has arrived since pick looked
+			wait = true
+		case t.plan.InputWait > 0:
+			now := t.Now()
+			if in.dry.IsZero() {
+				in.dry = now
+			}
+			if until := in.dry.Add(t.plan.InputWait); now.Before(until) {
+				t.waitUntil, wait = until, true
+			}
+		}
+	}
+	return wait
+}
+
+func (in *input) eventTime() int64 {
+	if in.Stamp == nil {
+		return in.Peek().Timestamp
+	}
+	if !in.stamped {
+		in.stamped = true
+		err := Guard(func() (err error) {
+			in.stamp, err = in.Stamp(in.Peek())
+			return err
+		})
+		if err != nil {
+			in.stamp = math.MinInt64 // it goes first, and fails in its own unit
+		}
+	}
+	return in.stamp
+}
+
+// CaughtUp returns the latest time at which the task is known to have had
+// nothing left to read and no backlog, or zero if it has something now. While
+// the brokers are unreachable it does not advance.
+func (t *Task) CaughtUp() time.Time {
+	if t.Backlog().Records > 0 {
+		return time.Time{}
+	}
+	at := t.Now()
+	for _, in := range t.inputs {
+		_, seen := in.End()
+		if in.Peek() != nil || in.Behind() {
+			return time.Time{}
+		}
+		if seen.Before(at) {
+			at = seen
+		}
+	}
+	return at
+}
+
+// Cursor reads an input for a step that keeps its own position, such as a sink
+// whose database is the authority. Reading does not move the committed offset.
+type Cursor struct {
+	Input
+	task      *Task
+	committed int64
+}
+
+// Cursor returns the cursor of a source that has no Open.
+func (t *Task) Cursor(source *Source) *Cursor {
+	for _, in := range t.inputs {
+		if in.source == source {
+			return in.cursor
+		}
+	}
+	return nil
+}
+
+// Committed returns the offset that the open epoch will commit.
+func (c *Cursor) Committed() int64 { return c.committed }
+
+// Commit sets that offset, inside a unit.
+func (c *Cursor) Commit(offset int64) {
+	before := c.committed
+	c.task.OnUndo(func() { c.committed = before })
+	c.committed = offset
+}
+
+func (in *input) position() int64 {
+	if in.cursor != nil {
+		return in.cursor.committed
+	}
+	return in.Position()
+}
+
+func formatMillis(ms int64) string { return time.UnixMilli(ms).UTC().Format(time.RFC3339Nano) }

@@ -1,0 +1,103 @@
+package task
+
+import (
+	"time"
+
+	"github.com/weirstream/weir/internal/record"
+)
+
+// Plan is a compiled sub-topology: all that its tasks have in common.
+type Plan struct {
+	Name    string
+	App     string
+	Steps   []*Step
+	Sources []*Source // in the order of Env.Inputs; the replay topic is last
+	Stores  []Logged
+	Replay  string // the topic of replayed dead letters, if any step makes them
+
+	// Clocked is set if a step depends on stream time. A record more than
+	// MaxAhead past the wall clock then fails, so that it moves no clock.
+	Clocked  bool
+	MaxAhead time.Duration
+	// InputWait is how long an input that has no lag is waited for before
+	// another input's record goes ahead.
+	InputWait time.Duration
+
+	Stats *Stats
+}
+
+// Stateful reports whether the results of a task depend on its past, so that
+// its offsets and its number of partitions cannot change freely.
+func (p *Plan) Stateful() bool { return len(p.Stores) > 0 }
+
+// Step is one operator.
+type Step struct {
+	Index   int // in Plan.Steps
+	Name    string
+	Kind    string
+	Parents []*Step
+	Stores  []*StoreSpec // those it may use
+	Writes  []string     // its fixed output topics
+	Retry   Retry
+	Failure Policy
+
+	// Open, if set, runs once per task after the sources are wired. It is for
+	// steps that have work besides what reaches them from a source.
+	Open func(*Task)
+}
+
+// Source is an input topic.
+type Source struct {
+	Topic    string
+	Name     string // the topic, or the user's name for an internal one
+	Internal bool   // the app creates it, and trims it after commit
+	Start    Start
+	Step     *Step
+
+	// Open builds the chain of steps behind the source, for one task. It is
+	// nil if the step reads through [Task.Cursor].
+	Open func(*Task) Handler
+}
+
+// Handler is the entry to a chain of steps.
+type Handler struct {
+	Handle func(*record.Record) error
+	Stamp  func(*record.Record) (int64, error) // event time, if not the record's timestamp
+}
+
+// Start is where a source begins when it has no committed offset: one of the
+// constants, or a time in milliseconds.
+type Start int64
+
+// The starts that are not a time. The first two are Kafka's own numbers.
+const (
+	Latest   Start = -1
+	Earliest Start = -2
+	Refuse   Start = -100
+)
+
+// Logged is a store together with its changelog.
+type Logged struct {
+	*StoreSpec
+	Changelog string
+}
+
+// StoreSpec declares a store. It is immutable and identified by its address.
+type StoreSpec struct {
+	Name string
+	// Kind names the layout of keys and values, with its version, such as
+	// "key-value/1". Together with the names of the serdes it is recorded, and
+	// a deployment that changes one of them is refused.
+	Kind                   string
+	KeyFormat, ValueFormat string
+
+	Hidden bool  // an operator's own store, which queries do not list
+	Global bool  // a copy of a whole topic on every instance, which tasks only read
+	Clocked bool // it depends on stream time
+	Err    error // a mistake in the declaration, reported with those of the graph
+
+	// Companions are stores that come with this one, such as an index.
+	Companions []*StoreSpec
+	// Open, if set, runs once per task, for example to add a chore.
+	Open func(*Task)
+}

@@ -1,0 +1,148 @@
+package task
+
+import (
+	"sync/atomic"
+	"time"
+
+	"golang.org/x/time/rate"
+
+	"github.com/weirstream/weir/internal/record"
+)
+
+// Count is something that is counted for each step.
+type Count int32
+
+// What is counted. Filtered to Skipped are the reasons for which a step drops
+// a record.
+const (
+	In Count = iota
+	Filtered
+	NullKey
+	NullValue
+	Late
+	Duplicate
+	Unmatched
+	Outdated
+	Skipped
+	Dead
+	Retried
+	Misplaced // its key is not in the partition where a join expects it
+	Nanos     // time in the step itself, estimated from a sample of units
+	numCounts
+)
+
+var countNames = [numCounts]string{
+	"in", "filtered", "null_key", "null_value", "late", "duplicate", "unmatched", "outdated", "skipped",
+	"dead", "retried", "misplaced", "nanos",
+}
+
+func (c Count) String() string { return countNames[c] }
+
+// Drops lists the counts of records that a step did not pass on.
+func Drops() []Count {
+	return []Count{Filtered, NullKey, NullValue, Late, Duplicate, Unmatched, Outdated, Skipped}
+}
+
+// Stats holds the counts of all tasks of a plan, as of their last seal. It is
+// safe for concurrent use.
+type Stats struct {
+	counts   []atomic.Int64
+	failures rate.Sometimes // keeps a flood of bad records out of the log
+}
+
+// NewStats returns zeroed counts for a number of steps.
+func NewStats(steps int) *Stats {
+	return &Stats{counts: make([]atomic.Int64, steps*int(numCounts)), failures: rate.Sometimes{First: 10, Interval: time.Second}}
+}
+
+// Get returns one count of one step.
+func (s *Stats) Get(step *Step, c Count) int64 { return s.counts[slot(step, c)].Load() }
+
+// Add counts something that no undo takes back.
+func (s *Stats) Add(step *Step, c Count, n int64) { s.counts[slot(step, c)].Add(n) }
+
+func slot(step *Step, c Count) int32 { return int32(step.Index)*int32(numCounts) + int32(c) }
+
+// Count adds one to a count of the current step.
+func (t *Task) Count(c Count) {
+	i := slot(t.frame.step, c)
+	t.counts[i]++
+	t.undo.counts = append(t.undo.counts, i)
+}
+
+// Drop counts the record in hand as dropped, and returns nil for the step to return.
+func (t *Task) Drop(reason Count) error {
+	t.Count(reason)
+	return nil
+}
+
+func (t *Task) publishCounts() {
+	for i, n := range t.counts {
+		if n != 0 {
+			t.plan.Stats.counts[i].Add(n)
+			t.counts[i] = 0
+		}
+	}
+}
+
+// Reading the clock twice per step costs more than a fast step does, so one
+// unit in sampleEvery is timed and stands for the others. The stride is prime,
+// so that it does not fall in step with a pattern in the input.
+const sampleEvery = 61
+
+type stopwatch struct {
+	on   bool
+	wait int
+	last time.Time
+}
+
+func (t *Task) startTiming() {
+	t.glance.Units++
+	t.glance.Busy = true
+	if t.timing.wait++; t.timing.wait == sampleEvery {
+		t.timing = stopwatch{on: true, last: time.Now()}
+	}
+}
+
+func (t *Task) stopTiming() {
+	t.glance.Busy = false
+	if t.timing.on {
+		t.lap()
+		t.timing.on = false
+	}
+}
+
+func (t *Task) lap() {
+	now := time.Now()
+	t.counts[slot(t.frame.step, Nanos)] += sampleEvery * int64(now.Sub(t.timing.last))
+	t.timing.last = now
+}
+
+// Glance is what a task is doing.
+type Glance struct {
+	Busy   bool   // inside a unit
+	Units  uint64 // begun so far: if it stands still while Busy, the task is stuck
+	Step   *Step
+	Offset int64
+
+	key    [64]byte
+	keyLen int
+}
+
+// Key returns the start of the key of the record in hand.
+func (g *Glance) Key() []byte { return g.key[:min(g.keyLen, len(g.key))] }
+
+func (g *Glance) note(r *record.Record) { g.Offset, g.keyLen = r.Offset, copy(g.key[:], r.Key) }
+
+// Glance may be called from any goroutine. It reads without synchronizing,
+// which would cost every record a fence for the sake of a rare question. Each
+// field is a single word or plain bytes, so the worst is a mix of two records,
+// and that cannot happen to the stuck task that the question is about.
+//
+//go:norace
+//go:noinline
+func (t *Task) Glance() Glance {
+	g := t.glance
+	g.Step = t.frame.step
+	return g
+}

@@ -1,0 +1,76 @@
+package topology
+
+import (
+	"github.com/weirstream/weir/internal/graph"
+	"github.com/weirstream/weir/internal/stores"
+	"github.com/weirstream/weir/internal/task"
+	"github.com/weirstream/weir/processor"
+	"github.com/weirstream/weir/state"
+)
+
+// ProcessOption is an option of [Process].
+type ProcessOption struct {
+	declare func(*graph.Node)
+	open    func(*task.Task)
+}
+
+// Uses lets the handler use stores. Steps that share a store run in one task,
+// so their topics need the same number of partitions.
+func Uses(handles ...state.Store) ProcessOption {
+	return ProcessOption{declare: func(n *graph.Node) {
+		for _, h := range handles {
+			n.Uses(stores.SpecOf(h))
+		}
+	}}
+}
+
+// OnStart calls f each time that a task opens, after its stores are restored
+// and before its first record. If f fails, the app stops.
+func OnStart(f func(*processor.Context) error) ProcessOption {
+	return ProcessOption{open: func(t *task.Task) {
+		t.OnStart(func() error { return f((*processor.Context)(t)) })
+	}}
+}
+
+// OnStop calls f each time that a task closes, to release what a
+// [processor.Local] holds. By then the context has ended, and nothing that f
+// writes is kept. It is not called after a crash.
+func OnStop(f func(*processor.Context)) ProcessOption {
+	return ProcessOption{open: func(t *task.Task) {
+		step := t.Step()
+		t.OnClose(func() { t.Building(step, func() { f((*processor.Context)(t)) }) })
+	}}
+}
+
+// Process runs a handler on each record. It may use stores, read and set
+// metadata through the context, and emit any number of values under the
+// record's key. If a later step fails on one, the record fails as a whole.
+func Process[K, V, R any](s Stream[K, V], name string, handle func(c *processor.Context, key K, value V, emit func(R)) error, opts ...ProcessOption) Stream[K, R] {
+	n := processNode(s.builder(), name, opts)
+	return revalued(s, pipe(s.port, n, func(t *task.Task, next graph.Func[K, R]) graph.Func[K, V] {
+		openOptions(t, opts)
+		e := newEmitter(t, next)
+		return func(k K, v V) error {
+			e.key = k
+			return t.Outcome(handle((*processor.Context)(t), k, v, e.value))
+		}
+	}))
+}
+
+func processNode(b *graph.Builder, name string, opts []ProcessOption) *graph.Node {
+	n := b.AddNamed("process", name)
+	for _, o := range opts {
+		if o.declare != nil {
+			o.declare(n)
+		}
+	}
+	return n
+}
+
+func openOptions(t *task.Task, opts []ProcessOption) {
+	for _, o := range opts {
+		if o.open != nil {
+			o.open(t)
+		}
+	}
+}

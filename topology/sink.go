@@ -1,0 +1,78 @@
+package topology
+
+import (
+	"github.com/weirstream/weir/internal/graph"
+	"github.com/weirstream/weir/internal/stores"
+	"github.com/weirstream/weir/internal/task"
+	"github.com/weirstream/weir/serde"
+)
+
+// To writes the stream to a topic, with each record's timestamp and headers.
+func (s Stream[K, V]) To(topic Topic[K, V]) {
+	n := sinkNode(s.builder(), topic)
+	s.port.Connect(n, func(t *task.Task) graph.Func[K, V] {
+		w := newWriter(t, topic)
+		return func(k K, v V) error { return w.write(k, v, false) }
+	})
+}
+
+func sinkNode[K, V any](b *graph.Builder, topic Topic[K, V]) *graph.Node {
+	n := b.Add("sink", "")
+	topic.check(n)
+	if topic.choose == nil {
+		n.Step.Writes = []string{topic.name}
+	}
+	return n
+}
+
+// writer encodes one task's records for a topic.
+type writer[K, V any] struct {
+	Topic[K, V]
+	task             *task.Task
+	outlet           *task.Outlet
+	suffix           int // of the key, which the partitioner does not see
+	keyBuf, valueBuf []byte
+}
+
+func newWriter[K, V any](t *task.Task, topic Topic[K, V]) *writer[K, V] {
+	w := &writer[K, V]{Topic: topic, task: t, suffix: stores.WindowSuffix(topic.key.Name())}
+	if topic.choose == nil {
+		w.outlet = t.FixedOutlet(topic.name)
+	}
+	return w
+}
+
+// write emits a record, or a tombstone for k, in which case v is the value that
+// a computed topic and a partitioner see.
+func (w *writer[K, V]) write(k K, v V, tombstone bool) error {
+	ctx, outlet := w.task.Context(), w.outlet
+	if outlet == nil {
+		name, err := w.choose(k, v)
+		if err != nil {
+			return err
+		}
+		if outlet, err = w.task.Outlet(name); err != nil {
+			return err
+		}
+	}
+	topic := outlet.Topic()
+	key, err := w.key.Encode(ctx, serde.Field{Topic: topic.Name, Key: true}, w.keyBuf, k)
+	if err != nil {
+		return task.Permanent(err)
+	}
+	var value []byte
+	if !tombstone {
+		if value, err = w.value.Encode(ctx, serde.Field{Topic: topic.Name}, w.valueBuf, v); err != nil {
+			return task.Permanent(err)
+		}
+	}
+	w.keyBuf, w.valueBuf = key, value
+	if w.partition == nil {
+		return outlet.Emit(outlet.PartitionOf(key[:max(len(key)-w.suffix, 0)]), key, value)
+	}
+	partition, err := w.partition(k, v, topic.Partitions)
+	if err != nil {
+		return err
+	}
+	return outlet.Emit(partition, key, value)
+}

@@ -1,0 +1,88 @@
+package topology
+
+import (
+	"fmt"
+	"time"
+
+	"github.com/weirstream/weir/internal/graph"
+	"github.com/weirstream/weir/internal/record"
+	"github.com/weirstream/weir/internal/task"
+	"github.com/weirstream/weir/serde"
+)
+
+// Start is where a source begins the first time that the app runs. After that
+// it goes on from its committed offsets.
+type Start struct {
+	at  task.Start
+	set bool
+}
+
+// Earliest begins at the oldest record. This is the default.
+func Earliest() Start { return Start{task.Earliest, true} }
+
+// Latest begins after the records that are there when the task first opens.
+func Latest() Start { return Start{task.Latest, true} }
+
+// Since begins at the first record whose Kafka timestamp is t or later.
+func Since(t time.Time) Start { return Start{task.Start(max(t.UnixMilli(), 0)), true} }
+
+// CommittedOnly refuses to run without committed offsets, for an app that must
+// take over from another consumer.
+func CommittedOnly() Start { return Start{task.Refuse, true} }
+
+// From reads the committed records of a topic. It takes at most one Start.
+func From[K, V any](b *Builder, topic Topic[K, V], start ...Start) Stream[K, V] {
+	return read(b.graph(), topic, &task.Source{Topic: topic.name, Name: topic.name}, start...)
+}
+
+func read[K, V any](b *graph.Builder, topic Topic[K, V], source *task.Source, start ...Start) Stream[K, V] {
+	n := b.Add("source", "from:"+source.Name)
+	topic.check(n)
+	source.Start = task.Earliest
+	if len(start) > 1 {
+		n.Errorf("it has %d start positions: give one", len(start))
+	} else if len(start) == 1 && start[0].set {
+		source.Start = start[0].at
+	}
+	if topic.choose != nil {
+		n.Errorf("a computed topic can only be written")
+	}
+	out := graph.NewPort[K, V](n)
+	source.Open = func(t *task.Task) task.Handler {
+		next := out.Open(t)
+		h := task.Handler{Handle: func(r *record.Record) error {
+			k, v, timestamp, err := topic.decode(t, r)
+			if err != nil {
+				return err
+			}
+			t.SetTimestamp(timestamp)
+			if err := t.Admit(); err != nil {
+				return err
+			}
+			return next(k, v)
+		}}
+		if topic.eventTime != nil {
+			h.Stamp = func(r *record.Record) (int64, error) {
+				_, _, timestamp, err := topic.decode(t, r)
+				return timestamp, err
+			}
+		}
+		return h
+	}
+	n.Reads(source)
+	return Stream[K, V]{port: out, key: topic.key, value: topic.value}
+}
+
+func (t *Topic[K, V]) decode(in *task.Task, r *record.Record) (k K, v V, timestamp int64, err error) {
+	if k, err = t.key.Decode(in.Context(), serde.Field{Topic: t.name, Key: true}, r.Key); err == nil {
+		v, err = t.value.Decode(in.Context(), serde.Field{Topic: t.name}, r.Value)
+	}
+	if err != nil || t.eventTime == nil {
+		return k, v, r.Timestamp, task.Permanent(err)
+	}
+	at, err := t.eventTime(k, v)
+	if err != nil {
+		return k, v, 0, fmt.Errorf("extract the timestamp: %w", err)
+	}
+	return k, v, at.UnixMilli(), nil
+}

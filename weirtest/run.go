@@ -1,0 +1,200 @@
+package weirtest
+
+import (
+	"context"
+	"errors"
+
+	"github.com/weirstream/weir/internal/record"
+	"github.com/weirstream/weir/internal/storage"
+	"github.com/weirstream/weir/internal/task"
+)
+
+// slot is a task, and what Kafka would remember of it.
+type slot struct {
+	plan      *task.Plan
+	partition int32
+	offsets   []int64
+	cells     map[string]int64
+
+	task   *task.Task
+	cancel context.CancelFunc
+}
+
+type globalPart struct {
+	store     string
+	partition int
+}
+
+// open starts the app on an empty disk.
+func (d *Driver) open() (err error) {
+	d.close()
+	if d.db, err = storage.OpenMemory(); err != nil {
+		return err
+	}
+	d.loaded = map[globalPart]int{}
+	batch := d.db.NewBatch()
+	for _, s := range d.tasks {
+		for _, store := range s.plan.Stores {
+			for _, r := range d.topic(store.Changelog).logs[s.partition] {
+				batch.Put(storage.ID{Store: store.Name, Partition: s.partition}, entry(r))
+			}
+		}
+	}
+	if err := batch.Commit(); err != nil {
+		return err
+	}
+	for _, s := range d.tasks {
+		if err := d.openTask(s); err != nil {
+			return err
+		}
+	}
+	return nil
+}
+
+func entry(r record.Record) storage.Entry {
+	return storage.Entry{Key: r.Key, Value: r.Value, Timestamp: r.Timestamp}
+}
+
+func (d *Driver) openTask(s *slot) (err error) {
+	env := task.Env{
+		Partition: s.partition, Inputs: make([]task.Input, len(s.plan.Sources)), Cells: s.cells, DB: d.db,
+		Logger: d.config.logger, UnitBytes: 32 << 20, Now: d.clock.now, Wake: func() {},
+		Topic: func(_ context.Context, name string) (*record.Topic, error) { return d.topic(name).Topic, nil },
+	}
+	env.Context, s.cancel = context.WithCancel(context.Background())
+	for i, source := range s.plan.Sources {
+		if t := d.topic(source.Topic); s.partition < t.Partitions {
+			env.Inputs[i] = &reader{&t.logs[s.partition], s.offsets[i], &d.clock}
+		}
+	}
+	s.task, err = task.New(s.plan, env)
+	return err
+}
+
+func (d *Driver) close() {
+	for _, s := range d.tasks {
+		if s.task != nil {
+			s.cancel()
+			s.task.Close()
+			s.task = nil
+		}
+	}
+	if d.db != nil {
+		if err := d.db.Close(); err != nil {
+			d.tb.Errorf("close the stores: %v", err)
+		}
+		d.db = nil
+	}
+}
+
+// settle runs the tasks in turn until none has work.
+func (d *Driver) settle() {
+	d.tb.Helper()
+	for busy := !d.batching; busy && d.err == nil; {
+		busy = false
+		d.stop(d.loadGlobals())
+		for _, s := range d.tasks {
+			if d.err == nil {
+				worked, err := d.drain(s)
+				busy = busy || worked
+				d.stop(err)
+			}
+		}
+	}
+}
+
+// drain runs one task until it has no work, and commits. No other task has
+// uncommitted work meanwhile, so a crash does not change the order among them.
+func (d *Driver) drain(s *slot) (worked bool, _ error) {
+	for {
+		did, failed := s.task.Next()
+		if failed != nil {
+			return worked, errors.Join(failed, d.commit(s)) // what came before the failure stands
+		}
+		if !did {
+			err := s.task.Flush()
+			worked = worked || s.task.Worked()
+			return worked, errors.Join(err, d.commit(s))
+		}
+		worked = true
+		var err error
+		switch d.fate() {
+		case crash:
+			if err = d.open(); err == nil {
+				err = d.loadGlobals()
+			}
+		case commit:
+			if err = s.task.Flush(); err == nil {
+				err = d.commit(s)
+			}
+		}
+		if err != nil {
+			return worked, err
+		}
+	}
+}
+
+type fate int
+
+const (
+	goOn fate = iota
+	commit
+	crash
+)
+
+func (d *Driver) fate() fate {
+	if d.crashAfter > 0 {
+		if d.crashAfter--; d.crashAfter == 0 {
+			return crash
+		}
+	}
+	if d.config.crashes == nil {
+		return goOn
+	}
+	switch n := d.config.crashes.IntN(8); {
+	case n == 0:
+		return crash
+	case n < 4:
+		return commit
+	}
+	return goOn
+}
+
+func (d *Driver) commit(s *slot) error {
+	if !s.task.Worked() {
+		return nil
+	}
+	e := s.task.Seal()
+	defer e.Release()
+	for i := range e.Log.Len() {
+		topic, partition, r := e.Log.At(i)
+		d.topics[topic.Name].append(partition, r)
+	}
+	s.offsets, s.cells = e.Offsets, e.Cells
+	batch := d.db.NewBatch()
+	e.Writes(batch.Put)
+	if err := batch.Commit(); err != nil {
+		return err
+	}
+	s.task.Confirm(e.Seq, e.Seq)
+	return nil
+}
+
+func (d *Driver) loadGlobals() error {
+	if len(d.graph.Globals) == 0 {
+		return nil
+	}
+	batch := d.db.NewBatch()
+	for _, g := range d.graph.Globals {
+		for p, log := range d.topic(g.Topic).logs {
+			part := globalPart{g.Store.Name, p}
+			for _, r := range log[d.loaded[part]:] {
+				if r.Key != nil {
+					batch.Put(storage.ID{Store: g.Store.Name, Partition: task.GlobalPartition}, entry(r))
+				}
+			}
+			d.loaded[part] = len(log)
+		}
+	}
+	return batch.Commit()
+}

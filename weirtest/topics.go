@@ -1,0 +1,54 @@
+package weirtest
+
+import (
+	"cmp"
+	"time"
+
+	"github.com/weirstream/weir/internal/record"
+)
+
+// topic holds committed records.
+type topic struct {
+	*record.Topic
+	logs [][]record.Record
+	all  []Raw // in the order written
+	read int   // how many of them the test has seen
+}
+
+func (d *Driver) topic(name string) *topic {
+	t := d.topics[name]
+	if t == nil {
+		n := cmp.Or(d.layout.Topics[name], d.config.perTopic[name], d.config.partitions)
+		t = &topic{Topic: record.NewTopic(name, n), logs: make([][]record.Record, n)}
+		d.topics[name] = t
+	}
+	return t
+}
+
+func (t *topic) append(partition int32, r record.Record) {
+	r = r.Clone()
+	r.Offset = int64(len(t.logs[partition]))
+	t.logs[partition] = append(t.logs[partition], r)
+	r = r.Clone()
+	t.all = append(t.all, Raw{r.Key, r.Value, time.UnixMilli(r.Timestamp).UTC(), r.Headers, partition, r.Offset})
+}
+
+// reader is a task's input.
+type reader struct {
+	log   *[]record.Record
+	at    int64
+	clock *clock
+}
+
+func (r *reader) Peek() *record.Record {
+	if !r.Behind() {
+		return nil
+	}
+	return &(*r.log)[r.at]
+}
+
+func (r *reader) Pop()                    { r.at++ }
+func (r *reader) Position() int64         { return r.at }
+func (r *reader) Behind() bool            { return r.at < int64(len(*r.log)) }
+func (r *reader) End() (int64, time.Time) { return int64(len(*r.log)), r.clock.now() }
+func (r *reader) MoveTo(offset int64)     { r.at = offset }
