@@ -31,7 +31,7 @@ type input struct {
 
 	stamp   int64 // the event time of the next record, if stamped
 	stamped bool
-	empty   bool // when pick last looked
+	empty   bool      // when pick last looked
 	dry     time.Time // since when it has had neither a record nor lag
 }
 

@@ -91,10 +91,10 @@ type StoreSpec struct {
 	Kind                   string
 	KeyFormat, ValueFormat string
 
-	Hidden bool  // an operator's own store, which queries do not list
-	Global bool  // a copy of a whole topic on every instance, which tasks only read
-	Clocked bool // it depends on stream time
-	Err    error // a mistake in the declaration, reported with those of the graph
+	Hidden  bool  // an operator's own store, which queries do not list
+	Global  bool  // a copy of a whole topic on every instance, which tasks only read
+	Clocked bool  // it depends on stream time
+	Err     error // a mistake in the declaration, reported with those of the graph
 
 	// Companions are stores that come with this one, such as an index.
 	Companions []*StoreSpec

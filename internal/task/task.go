@@ -39,20 +39,20 @@ type Env struct {
 
 // Task is one opening of a task.
 type Task struct {
-	plan    *Plan
-	env     Env
-	overlay *storage.Overlay
-	stores  []*Store
-	inputs  []*input
-	chores  []*chore
+	plan     *Plan
+	env      Env
+	overlay  *storage.Overlay
+	stores   []*Store
+	inputs   []*input
+	chores   []*chore
 	starters int // how many of the chores are those of OnStart
-	gates   []func() bool
-	stages  map[string]stage
-	locals  map[any]any
-	cells   []*Cell
-	outlets map[string]*Outlet
-	closers []func()
-	clock   *Cell // stream time, if the plan is clocked
+	gates    []func() bool
+	stages   map[string]stage
+	locals   map[any]any
+	cells    []*Cell
+	outlets  map[string]*Outlet
+	closers  []func()
+	clock    *Cell // stream time, if the plan is clocked
 
 	// The unit in hand.
 	frame  Frame
