@@ -1,0 +1,138 @@
+package storage
+
+import (
+	"errors"
+	"fmt"
+	"io"
+	"io/fs"
+	"path/filepath"
+	"slices"
+	"strconv"
+	"strings"
+
+	"github.com/cockroachdb/pebble/v2/vfs"
+)
+
+const (
+	lockName    = "stores.lock"
+	storesName  = "stores"
+	formatName  = "FORMAT"
+	damagedName = "DAMAGED"
+	tempSuffix  = ".new"
+)
+
+// directory is the locked part of a state directory that this package owns.
+type directory struct {
+	fs   vfs.FS
+	path string // of the database
+	lock io.Closer
+}
+
+func lockDirectory(o Options) (*directory, error) {
+	if o.Dir == "" {
+		return nil, errors.New("no state directory was given")
+	}
+	disk, root := o.FS, o.Dir
+	if disk == nil {
+		disk = vfs.Default
+	}
+	err := disk.MkdirAll(root, 0o750)
+	if err == nil && o.FS == nil {
+		// Within one process, locks are told apart by their path.
+		if root, err = filepath.Abs(root); err == nil {
+			root, err = filepath.EvalSymlinks(root)
+		}
+	}
+	if err != nil {
+		return nil, describe(o.Dir, err)
+	}
+	lock, err := disk.Lock(disk.PathJoin(root, lockName))
+	if _, unwritable := errors.AsType[*fs.PathError](err); unwritable {
+		return nil, describe(o.Dir, err)
+	} else if err != nil {
+		return nil, fmt.Errorf("state directory %s: %w (%w); give each instance a directory of its own", o.Dir, ErrLocked, err)
+	}
+	return &directory{fs: disk, path: disk.PathJoin(root, storesName), lock: lock}, nil
+}
+
+// describe adds the place and the way out to a fault.
+func describe(dir string, err error) error {
+	advice := "check the disk's free space and permissions, then start again"
+	if errors.Is(err, ErrCorrupt) {
+		advice = "they have to be rebuilt from their changelogs"
+	}
+	return fmt.Errorf("state directory %s: %w; %s", dir, err, advice)
+}
+
+// Destroy removes the database in o.Dir, and nothing else there. It fails with
+// ErrLocked while the database is open.
+func Destroy(o Options) error {
+	d, err := lockDirectory(o)
+	if err != nil {
+		return err
+	}
+	if err := errors.Join(d.fs.RemoveAll(d.path), d.lock.Close()); err != nil {
+		return describe(o.Dir, err)
+	}
+	return nil
+}
+
+// version returns the format of the database, and stamps a new one. It is kept
+// outside Pebble, which cannot tell a newer database from a damaged one.
+func (d *directory) version() (int, error) {
+	if err := d.fs.MkdirAll(d.path, 0o750); err != nil {
+		return 0, err
+	}
+	names, err := d.fs.List(d.path)
+	if err != nil {
+		return 0, err
+	}
+	names = slices.DeleteFunc(names, func(name string) bool { return strings.HasSuffix(name, tempSuffix) })
+	switch {
+	case len(names) == 0:
+		return formatVersion, d.write(formatName, strconv.Itoa(formatVersion))
+	case slices.Contains(names, damagedName):
+		return 0, fmt.Errorf("%w: see %s", ErrCorrupt, d.fs.PathJoin(d.path, damagedName))
+	case !slices.Contains(names, formatName):
+		return 0, fmt.Errorf("%w: %s is missing", ErrCorrupt, formatName)
+	}
+	text, err := d.read(formatName)
+	if err != nil {
+		return 0, err
+	}
+	version, err := strconv.Atoi(strings.TrimSpace(strings.TrimPrefix(text, "\uFEFF")))
+	if err != nil || version < 1 {
+		return 0, fmt.Errorf("%w: %s holds %q", ErrCorrupt, formatName, text)
+	}
+	return version, nil
+}
+
+func (d *directory) read(name string) (string, error) {
+	f, err := d.fs.Open(d.fs.PathJoin(d.path, name))
+	if err != nil {
+		return "", err
+	}
+	text, err := io.ReadAll(io.LimitReader(f, 64))
+	return string(text), errors.Join(err, f.Close())
+}
+
+// write makes a file of one line, which after a crash is whole or missing.
+func (d *directory) write(name, line string) error {
+	path := d.fs.PathJoin(d.path, name)
+	f, err := d.fs.Create(path+tempSuffix, vfs.WriteCategoryUnspecified)
+	if err != nil {
+		return err
+	}
+	_, err = f.Write([]byte(line + "\n"))
+	if err := errors.Join(err, f.Sync(), f.Close()); err != nil {
+		return err
+	}
+	if err := d.fs.Rename(path+tempSuffix, path); err != nil {
+		return err
+	}
+	dir, err := d.fs.OpenDir(d.path)
+	if err != nil {
+		return err
+	}
+	return errors.Join(dir.Sync(), dir.Close())
+}
