@@ -6,9 +6,10 @@ import "context"
 // bytes are the same, so it keeps the name of s and a store may adopt it.
 func Nullable[T any](s Serde[T]) Serde[*T] {
 	return Serde[*T]{
-		name:  s.name,
-		codec: pointerCodec[T]{s.codec},
-		null:  func(p *T) bool { return p == nil || s.IsNull(*p) },
+		name:    s.name,
+		version: s.version,
+		codec:   pointerCodec[T]{s.codec},
+		null:    func(p *T) bool { return p == nil || s.IsNull(*p) },
 	}
 }
 

@@ -32,6 +32,8 @@ type Serde[T any] struct {
 	name  string
 	codec Codec[T]
 	null  func(T) bool // nil unless T's zero value stands for null
+
+	version int // 0 unless made by Versioned
 }
 
 // New makes a serde from a codec. The name identifies the byte format, not the
@@ -41,6 +43,9 @@ func New[T any](name string, codec Codec[T]) Serde[T] { return Serde[T]{name: na
 
 // Name returns the name of the byte format. It is empty for the zero Serde.
 func (s Serde[T]) Name() string { return s.name }
+
+// Codec returns the byte format of s, for a codec that wraps it.
+func (s Serde[T]) Codec() Codec[T] { return s.codec }
 
 // IsNull reports whether v is written as null.
 func (s Serde[T]) IsNull(v T) bool { return s.null != nil && s.null(v) }
@@ -72,6 +77,9 @@ func (s Serde[T]) Decode(ctx context.Context, f Field, src []byte) (v T, err err
 		err = errNull
 	}
 	if err != nil {
+		if version, _ := splitVersion(src); version > 1 && s.version == 0 {
+			err = newerVersion(version, 1) // the app was rolled back to before it used Versioned
+		}
 		err = fmt.Errorf("decode %s as %s: %w", f.part(), s.name, err)
 	}
 	return v, err
