@@ -1,0 +1,59 @@
+// Package avroserde has serdes for Avro's binary encoding. Schemas come from
+// github.com/twmb/avro, whose `avro` struct tags map fields.
+package avroserde
+
+import (
+	"context"
+	"fmt"
+
+	"github.com/twmb/avro"
+	"github.com/twmb/franz-go/pkg/sr"
+
+	"github.com/weirstream/weir/serde"
+	"github.com/weirstream/weir/serde/registry"
+)
+
+// Plain writes bare Avro, which can be read only with the very same schema. So
+// the schema's fingerprint is part of the serde's name, and a store refuses a
+// changed one; [serde.Versioned] changes it safely.
+func Plain[T any](schema *avro.Schema) serde.Serde[T] {
+	return serde.New[T](fmt.Sprintf("avro-%x", schema.Fingerprint(avro.NewRabin())), codec[T]{schema})
+}
+
+// Registered writes with schema, in a schema registry's frame. It reads each
+// value with the schema that wrote it, and converts it to this one by Avro's
+// rules for defaults, aliases and promotion.
+func Registered[T any](r registry.Registry, schema *avro.Schema) serde.Serde[T] {
+	return registry.Frame(r, registry.Format[T]{
+		Type: sr.TypeAvro, Schema: registry.Schema{Text: schema.String()}, Codec: codec[T]{schema},
+		Resolve: func(texts []string) (_ serde.Codec[T], err error) {
+			var named avro.SchemaCache
+			var writer *avro.Schema
+			for _, text := range texts {
+				if writer, err = named.Parse(text); err != nil {
+					return nil, err
+				}
+			}
+			resolved, err := avro.Resolve(writer, schema)
+			return codec[T]{resolved}, err
+		},
+	})
+}
+
+type codec[T any] struct{ schema *avro.Schema }
+
+func (c codec[T]) Append(_ context.Context, _ serde.Field, dst []byte, v T) ([]byte, error) {
+	return c.schema.AppendEncode(dst, &v)
+}
+
+func (c codec[T]) Decode(_ context.Context, _ serde.Field, src []byte) (T, error) {
+	var v, zero T
+	rest, err := c.schema.Decode(src, &v)
+	if err != nil {
+		return zero, err
+	}
+	if len(rest) > 0 {
+		return zero, fmt.Errorf("%d bytes follow the value; check which schema its producer uses", len(rest))
+	}
+	return v, nil
+}
