@@ -99,14 +99,14 @@ type emitter[K, V any] struct {
 func newEmitter[K, V any](t *task.Task, next graph.Func[K, V]) *emitter[K, V] {
 	e := &emitter[K, V]{}
 	e.record = func(k K, v V) {
-		if !t.Latch(nil) {
-			t.Latch(next(k, v))
+		if t.Latch(nil) {
+			return
+		}
+		// The handler goes on after a failure, and does so as its own step.
+		if own := t.Frame(); t.Latch(next(k, v)) {
+			t.Leave(own)
 		}
 	}
-	e.value = func(v V) {
-		if !t.Latch(nil) {
-			t.Latch(next(e.key, v))
-		}
-	}
+	e.value = func(v V) { e.record(e.key, v) }
 	return e
 }

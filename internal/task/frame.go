@@ -31,6 +31,10 @@ func (t *Task) Leave(outer Frame) {
 	t.frame = outer
 }
 
+// Frame returns the current frame, for a step that goes on after a later one
+// has failed to pass to Leave.
+func (t *Task) Frame() Frame { return t.frame }
+
 // Step returns the current step.
 func (t *Task) Step() *Step { return t.frame.step }
 
