@@ -32,6 +32,9 @@ func CommittedOnly() Start { return Start{task.Refuse, true} }
 
 // From reads the committed records of a topic. It takes at most one Start.
 func From[K, V any](b *Builder, topic Topic[K, V], start ...Start) Stream[K, V] {
+	if topic.choose != nil {
+		topic.name = "computed" // for the error that follows
+	}
 	return read(b.graph(), topic, &task.Source{Topic: topic.name, Name: topic.name}, start...)
 }
 

@@ -9,7 +9,9 @@ package weirtest
 
 import (
 	"log/slog"
+	"maps"
 	"math/rand/v2"
+	"slices"
 	"testing"
 	"time"
 
@@ -86,6 +88,9 @@ func New(tb testing.TB, build func(*topology.Builder), opts ...Option) *Driver {
 	for _, o := range opts {
 		o(&d.config)
 	}
+	if slices.Min(append(slices.Collect(maps.Values(d.config.perTopic)), d.config.partitions)) < 1 {
+		tb.Fatal("a topic has at least one partition")
+	}
 	d.clock.set(d.config.start.Truncate(time.Millisecond))
 	tb.Cleanup(d.close)
 	d.stop(d.start(build))
@@ -144,9 +149,13 @@ func (d *Driver) Batch(f func()) {
 }
 
 // Crash kills the app, wipes its disk and starts it again from the changelogs.
-// It also restarts an app that has stopped.
+// It also restarts an app that has stopped. Unlike a real crash it runs
+// [topology.OnStop], so that a test leaks nothing.
 func (d *Driver) Crash() {
 	d.tb.Helper()
+	if len(d.tasks) == 0 && d.err != nil {
+		return // the topology itself was refused
+	}
 	d.err = nil
 	d.stop(d.open())
 	d.settle()

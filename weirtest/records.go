@@ -85,7 +85,15 @@ func send[K, V any](d *Driver, topic topology.Topic[K, V], key K, value []byte, 
 }
 
 // Read returns the records committed to a topic since it was last read.
-func Read[K, V any](d *Driver, topic topology.Topic[K, V]) (records []Record[K, V]) {
+func Read[K, V any](d *Driver, topic topology.Topic[K, V]) []Record[K, V] {
+	d.tb.Helper()
+	if d.err == nil && !d.mayHold(topic.Name()) {
+		d.tb.Fatalf("the topology does not write topic %q, only %q", topic.Name(), d.graph.Outputs)
+	}
+	return read(d, topic)
+}
+
+func read[K, V any](d *Driver, topic topology.Topic[K, V]) (records []Record[K, V]) {
 	d.tb.Helper()
 	keys, values := topic.Serdes()
 	t := d.topic(topic.Name())
@@ -124,7 +132,7 @@ type DeadLetter struct {
 // DeadLetters returns the letters committed to a topic since it was last read.
 func (d *Driver) DeadLetters(topic string) (letters []DeadLetter) {
 	d.tb.Helper()
-	for _, r := range Read(d, RawTopic(topic)) {
+	for _, r := range read(d, RawTopic(topic)) {
 		stored := record.Record{Key: r.Key, Value: r.Value, Headers: r.Headers, Timestamp: r.Timestamp.UnixMilli()}
 		l, err := letter.Parse(stored)
 		d.must(err)

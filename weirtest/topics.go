@@ -2,9 +2,11 @@ package weirtest
 
 import (
 	"cmp"
+	"slices"
 	"time"
 
 	"github.com/weirstream/weir/internal/record"
+	"github.com/weirstream/weir/internal/task"
 )
 
 // topic holds committed records.
@@ -23,6 +25,14 @@ func (d *Driver) topic(name string) *topic {
 		d.topics[name] = t
 	}
 	return t
+}
+
+// mayHold reports whether a topic can ever have records, so that a misspelt
+// name does not pass for an empty topic.
+func (d *Driver) mayHold(name string) bool {
+	computed := func(s *task.Step) bool { return s.Kind == "sink" && len(s.Writes) == 0 }
+	return d.topics[name] != nil || slices.Contains(d.graph.DeadLetters, name) ||
+		slices.ContainsFunc(d.graph.Plans, func(p *task.Plan) bool { return slices.ContainsFunc(p.Steps, computed) })
 }
 
 func (t *topic) append(partition int32, r record.Record) {

@@ -138,13 +138,17 @@ func (b *Builder) checkTopics(g *Graph) {
 	own := map[string]bool{g.Meta: true}
 	var users []string
 	claim := func(topic string) {
-		if own[topic] {
+		if own[topic] && len(b.errs) == 0 { // or it repeats the mistake of two things with one name
 			b.Errorf("two internal topics are named %q", topic)
 		}
 		own[topic] = true
 	}
 	for _, p := range g.Plans {
 		for _, s := range p.Sources {
+			if own[s.Topic] && s.Internal {
+				claim(s.Topic)
+				continue
+			}
 			if read[s.Topic] {
 				b.Errorf("topic %q is read twice, but an app has one offset for it: read it once and use that stream twice", s.Topic)
 				continue

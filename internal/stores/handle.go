@@ -18,7 +18,12 @@ type Declared interface {
 }
 
 // SpecOf returns the declaration behind a handle, or nil for a zero handle.
-func SpecOf(d Declared) *task.StoreSpec { return d.declaration() }
+func SpecOf(d Declared) *task.StoreSpec {
+	if d == nil {
+		return nil
+	}
+	return d.declaration()
+}
 
 // handle is embedded in every kind of store, whose methods it becomes part of
 // also where a public type is defined over that kind.
@@ -71,16 +76,20 @@ func (c Codecs[K, V]) EncodeValue(s *task.Store, v V) ([]byte, error) {
 
 // DecodeKey decodes a stored key. A failure stops the app.
 func (c Codecs[K, V]) DecodeKey(s *task.Store, key []byte) (K, error) {
-	k, err := c.Key.Decode(s.Task().Context(), serde.Field{Topic: s.Changelog(), Key: true}, key)
-	if err != nil {
-		return k, s.Unreadable(key, err)
-	}
-	return k, nil
+	return decodeStored(s, c.Key, true, key, key)
 }
 
 // DecodeValue decodes the stored value of key. A failure stops the app.
 func (c Codecs[K, V]) DecodeValue(s *task.Store, key, value []byte) (V, error) {
-	v, err := c.Value.Decode(s.Task().Context(), serde.Field{Topic: s.Changelog()}, value)
+	return decodeStored(s, c.Value, false, key, value)
+}
+
+// decodeStored also catches a codec's panic, which would count against the record.
+func decodeStored[T any](s *task.Store, format serde.Serde[T], isKey bool, key, data []byte) (v T, err error) {
+	err = task.Guard(func() (err error) {
+		v, err = format.Decode(s.Task().Context(), serde.Field{Topic: s.Changelog(), Key: isKey}, data)
+		return err
+	})
 	if err != nil {
 		return v, s.Unreadable(key, err)
 	}

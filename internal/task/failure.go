@@ -91,6 +91,10 @@ func (t *Task) fail(u unit, step *Step, cause error) error {
 		return nil
 	}
 	t.retry, t.frame.step = retrying{}, step
+	if c, ok := u.(*chore); ok && c.starts() {
+		_ = t.Fatal(fmt.Errorf("it could not start (attempts: %d): %w", attempts, cause))
+		return t.fatal
+	}
 	t.Count(In) // undone with the rest
 	if err := t.Reject(t.origin, attempts, cause); err != nil {
 		t.rollBack()

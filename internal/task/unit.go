@@ -46,19 +46,23 @@ func (t *Task) OnStart(f func() error) {
 type starter struct {
 	task *Task
 	run  func() error
-	err  error
 	done bool
 }
 
 func (s *starter) Ready() bool         { return !s.done }
 func (s *starter) Deadline() time.Time { return time.Time{} }
-func (s *starter) Discard() error      { return fmt.Errorf("start: %w", s.err) }
+func (s *starter) Discard() error      { return nil } // not reached: see starts
 
 func (s *starter) Run() error {
-	s.err = Guard(s.run)
-	s.err = s.task.Outcome(s.err)
-	s.done = s.err == nil
-	return s.err
+	err := s.task.Outcome(s.run())
+	s.done = err == nil
+	return err
+}
+
+// starts reports whether the chore is one of OnStart, to which no failure policy applies.
+func (c *chore) starts() bool {
+	_, ok := c.Chore.(*starter)
+	return ok
 }
 
 // AddGate pauses the task's input, but not its chores, while open returns false.
