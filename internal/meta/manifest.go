@@ -1,0 +1,144 @@
+package meta
+
+import (
+	"encoding/hex"
+	"fmt"
+	"slices"
+
+	"github.com/weirstream/weir/internal/graph"
+	"github.com/weirstream/weir/internal/record"
+)
+
+// Manifest is the topology that was last deployed, as far as stored data depends on it.
+type Manifest struct {
+	Revision    int      `json:"revision"` // rises with each deployment that changes the rest
+	Subs        []Sub    `json:"subtopologies"`
+	Globals     []Store  `json:"globals,omitempty"`
+	Outputs     []string `json:"outputs,omitempty"`
+	DeadLetters []string `json:"dead_letters,omitempty"`
+}
+
+// Sub is a sub-topology.
+type Sub struct {
+	Name   string  `json:"name"`
+	Tasks  int32   `json:"tasks"`
+	Inputs []Input `json:"inputs"`
+	Stores []Store `json:"stores,omitempty"`
+}
+
+// The roles of an input.
+const (
+	Source      = "source"
+	Sink        = "sink" // a source whose position a database holds
+	Repartition = "repartition"
+	Replay      = "replay"
+)
+
+// Input is a topic that a sub-topology reads.
+type Input struct {
+	Topic       string `json:"topic"`
+	Role        string `json:"role"`
+	Step        string `json:"step,omitempty"` // of a sink
+	KeyFormat   string `json:"key,omitempty"`  // of a repartition
+	ValueFormat string `json:"value,omitempty"`
+}
+
+// Store is a store and the topic that fills it.
+type Store struct {
+	Name        string `json:"name"`
+	Kind        string `json:"kind"`
+	KeyFormat   string `json:"key"`
+	ValueFormat string `json:"value"`
+	Hidden      bool   `json:"hidden,omitempty"`
+	Topic       string `json:"topic"`
+	// TopicID is the changelog's, in hexadecimal. If it is empty, the topic is
+	// taken as it is found, and made if it is missing.
+	TopicID string `json:"topic_id,omitempty"`
+}
+
+// Describe returns the manifest of a topology, without a revision.
+func Describe(g *graph.Graph, layout graph.Layout, topics map[string]*record.Topic) *Manifest {
+	m := &Manifest{Outputs: g.Outputs, DeadLetters: g.DeadLetters}
+	for _, p := range g.Plans {
+		sub := Sub{Name: p.Name, Tasks: layout.Tasks[p.Name]}
+		for _, s := range p.Sources {
+			in := Input{Topic: s.Topic, Role: Source}
+			if r := g.Repartition(s.Topic); r != nil {
+				in.Role, in.KeyFormat, in.ValueFormat = Repartition, r.KeyFormat, r.ValueFormat
+			} else if s.Topic == p.Replay {
+				in.Role = Replay
+			} else if s.Open == nil {
+				in.Role, in.Step = Sink, s.Step.Name
+			}
+			sub.Inputs = append(sub.Inputs, in)
+		}
+		for _, s := range p.Stores {
+			store := Store{s.Name, s.Kind, s.KeyFormat, s.ValueFormat, s.Hidden, s.Changelog, ""}
+			if t := topics[s.Changelog]; t != nil {
+				store.TopicID = hex.EncodeToString(t.ID[:])
+			}
+			sub.Stores = append(sub.Stores, store)
+		}
+		m.Subs = append(m.Subs, sub)
+	}
+	for _, global := range g.Globals {
+		s := global.Store
+		m.Globals = append(m.Globals, Store{s.Name, s.Kind, s.KeyFormat, s.ValueFormat, s.Hidden, global.Topic, ""})
+	}
+	return m
+}
+
+// Store returns a store that has a changelog and its sub-topology, or nils.
+func (m *Manifest) Store(name string) (*Store, *Sub) {
+	for i := range m.Subs {
+		if j := slices.IndexFunc(m.Subs[i].Stores, func(s Store) bool { return s.Name == name }); j >= 0 {
+			return &m.Subs[i].Stores[j], &m.Subs[i]
+		}
+	}
+	return nil, nil
+}
+
+// Input returns the input with that topic and its sub-topology, or nils.
+func (m *Manifest) Input(topic string) (*Input, *Sub) {
+	for i := range m.Subs {
+		if j := slices.IndexFunc(m.Subs[i].Inputs, func(in Input) bool { return in.Topic == topic }); j >= 0 {
+			return &m.Subs[i].Inputs[j], &m.Subs[i]
+		}
+	}
+	return nil, nil
+}
+
+// Breaks lists how running next after m would orphan or misread stored data.
+func (m *Manifest) Breaks(next *Manifest) (breaks []string) {
+	add := func(format string, args ...any) { breaks = append(breaks, fmt.Sprintf(format, args...)) }
+	for _, sub := range m.Subs {
+		for _, old := range sub.Stores {
+			switch s, home := next.Store(old.Name); {
+			case s == nil:
+				add("store %q is gone or renamed, which orphans its data in topic %q", old.Name, old.Topic)
+			case s.Topic != old.Topic:
+				add("store %q has the changelog %q, and its data is in %q", old.Name, s.Topic, old.Topic)
+			case s.Kind != old.Kind:
+				add("store %q was written as %s and would be read as %s", old.Name, old.Kind, s.Kind)
+			case s.KeyFormat != old.KeyFormat || s.ValueFormat != old.ValueFormat:
+				add("store %q was written with the serdes %s, %s and would be read with %s, %s",
+					old.Name, old.KeyFormat, old.ValueFormat, s.KeyFormat, s.ValueFormat)
+			case !slices.ContainsFunc(home.Inputs, func(in Input) bool { return in.Role != Replay && slices.ContainsFunc(sub.Inputs, in.same) }):
+				add("store %q was built from %q and would be fed by other topics only", old.Name, sub.Name)
+			}
+		}
+		for _, old := range sub.Inputs {
+			switch in, _ := next.Input(old.Topic); {
+			case old.Role != Repartition:
+			case in == nil:
+				add("repartition topic %q is gone or renamed, which orphans the records that wait in it", old.Topic)
+			case in.KeyFormat != old.KeyFormat || in.ValueFormat != old.ValueFormat:
+				add("repartition topic %q was written with the serdes %s, %s and would be read with %s, %s",
+					old.Topic, old.KeyFormat, old.ValueFormat, in.KeyFormat, in.ValueFormat)
+			}
+		}
+	}
+	return breaks
+}
+
+func (in Input) same(other Input) bool { return in.Topic == other.Topic }

@@ -1,0 +1,149 @@
+// Package meta is what an app keeps in Kafka about itself: the mark beside each
+// committed offset, the notes in its meta topic, and what the members of its
+// group tell each other. The runtime and the command line share it.
+//
+// Each format is JSON with a version. A reader ignores fields that it does not
+// know, so the version rises only for a change that older readers would misread.
+package meta
+
+import (
+	"context"
+	"encoding/json"
+	"fmt"
+	"slices"
+	"strconv"
+	"strings"
+
+	"github.com/twmb/franz-go/pkg/kerr"
+	"github.com/twmb/franz-go/pkg/kmsg"
+
+	"github.com/weirstream/weir/internal/kafka"
+	"github.com/weirstream/weir/internal/record"
+)
+
+const (
+	version    = 1
+	markPrefix = "weir/"
+)
+
+func checkVersion(what string, v int) error {
+	if v != version {
+		return fmt.Errorf("%s has format version %d, and this build reads version %d: upgrade Weir", what, v, version)
+	}
+	return nil
+}
+
+// TransactionPrefix begins every transactional ID of an app. An app ID has no
+// colon, so it begins none of another app's.
+func TransactionPrefix(app string) string { return app + ":weir:" }
+
+// Mark is the metadata of a committed offset.
+type Mark struct {
+	// Offset repeats the offset, since some tools move one and keep its metadata.
+	Offset int64 `json:"offset"`
+	// Seq counts a task's commits. Of its inputs' marks, the highest has its cells.
+	Seq   uint64           `json:"seq,omitempty"`
+	Cells map[string]int64 `json:"cells,omitempty"`
+	// Pending is how many records the task's steps hold, and Oldest when the
+	// first of them arrived, in Unix milliseconds. Every input repeats them.
+	Pending int64 `json:"pending,omitempty"`
+	Oldest  int64 `json:"oldest,omitempty"`
+}
+
+func (m Mark) String() string {
+	body, _ := json.Marshal(m) // numbers and strings only
+	return markPrefix + strconv.Itoa(version) + " " + string(body)
+}
+
+// ParseMark reads an offset's metadata. It returns nil if Weir did not write it.
+func ParseMark(metadata string) (*Mark, error) {
+	rest, ours := strings.CutPrefix(metadata, markPrefix)
+	if !ours {
+		return nil, nil
+	}
+	number, body, _ := strings.Cut(rest, " ")
+	v, err := strconv.Atoi(number)
+	if err != nil {
+		return nil, fmt.Errorf("the offset's metadata is damaged: %w", err)
+	}
+	if err := checkVersion("the offset's metadata", v); err != nil {
+		return nil, err
+	}
+	m := new(Mark)
+	if err := json.Unmarshal([]byte(body), m); err != nil {
+		return nil, fmt.Errorf("the offset's metadata is damaged: %w", err)
+	}
+	return m, nil
+}
+
+// Committed is a committed offset.
+type Committed struct {
+	Offset int64
+	Mark   *Mark // nil if Weir did not write it
+}
+
+// Foreign reports whether something other than Weir set the offset.
+func (c Committed) Foreign() bool { return c.Mark == nil || c.Mark.Offset != c.Offset }
+
+// Offsets returns the group's offsets for those of parts that have one. If
+// stable is set, it waits for the transactions that are about to change them.
+func Offsets(ctx context.Context, c *kafka.Cluster, group string, stable bool, parts ...record.Partition) (map[record.Partition]Committed, error) {
+	req := kmsg.NewPtrOffsetFetchRequest()
+	req.Group, req.RequireStable = group, stable
+	req.Topics = []kmsg.OffsetFetchRequestTopic{} // nil would ask for all
+	for _, p := range parts {
+		i := slices.IndexFunc(req.Topics, func(t kmsg.OffsetFetchRequestTopic) bool { return t.Topic == p.Topic })
+		if i < 0 {
+			i, req.Topics = len(req.Topics), append(req.Topics, kmsg.OffsetFetchRequestTopic{Topic: p.Topic})
+		}
+		req.Topics[i].Partitions = append(req.Topics[i].Partitions, p.Index)
+	}
+	var resp *kmsg.OffsetFetchResponse
+	err := c.Retry(ctx, "read committed offsets", func() (err error) {
+		const lastForOneGroup = 7
+		resp, err = Ask(ctx, c, group, kafka.Pin(req, lastForOneGroup), func(r *kmsg.OffsetFetchResponse) int16 { return r.ErrorCode })
+		if err != nil {
+			return err
+		}
+		for _, t := range resp.Topics {
+			for _, p := range t.Partitions {
+				err = kafka.Worse(err, kafka.Need{Operation: "Describe", Topic: t.Topic, Group: group}.Explain(kerr.ErrorForCode(p.ErrorCode)))
+			}
+		}
+		return err
+	})
+	if err != nil {
+		return nil, err
+	}
+	offsets := map[record.Partition]Committed{}
+	for _, t := range resp.Topics {
+		for _, p := range t.Partitions {
+			if p.Offset < 0 {
+				continue
+			}
+			part, committed := record.Partition{Topic: t.Topic, Index: p.Partition}, Committed{Offset: p.Offset}
+			if p.Metadata != nil {
+				if committed.Mark, err = ParseMark(*p.Metadata); err != nil {
+					return nil, fmt.Errorf("%s: %w", part, err)
+				}
+			}
+			offsets[part] = committed
+		}
+	}
+	return offsets, nil
+}
+
+// Ask makes one attempt at a request to the group's coordinator, and turns the
+// error code that code finds in the response into an error.
+func Ask[R kmsg.Response](ctx context.Context, c *kafka.Cluster, group string, req kmsg.Request, code func(R) int16) (resp R, err error) {
+	raw, err := c.AskGroup(ctx, group, req)
+	if err != nil {
+		return resp, err
+	}
+	resp = raw.(R)
+	err = kerr.ErrorForCode(code(resp))
+	if err == kerr.NotCoordinator || err == kerr.CoordinatorNotAvailable {
+		c.ForgetGroup(group)
+	}
+	return resp, kafka.Need{Operation: "Read", Group: group}.Explain(err)
+}
