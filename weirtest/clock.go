@@ -22,7 +22,7 @@ func (d *Driver) Advance(by time.Duration) {
 		d.tb.Fatalf("the clock cannot go back by %s", -by)
 	}
 	for end := d.Now().Add(by); d.Now().Before(end); {
-		next := end
+		next := d.callDeadline(end)
 		for _, s := range d.tasks {
 			if d.err != nil {
 				break

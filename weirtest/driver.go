@@ -32,6 +32,8 @@ type Driver struct {
 	tasks  []*slot
 	loaded map[globalPart]int // how much of its topic each global store holds
 
+	calls []*Call // those in progress, in the order in which they began
+
 	batching   bool
 	crashAfter int // units of work until a crash, if above zero
 	err        error
@@ -45,6 +47,8 @@ type config struct {
 	perTopic   map[string]int32
 	start      time.Time
 	crashes    *rand.Rand
+	callOrder  *rand.Rand
+	holdCalls  bool
 	allowStop  bool
 	logger     *slog.Logger
 }

@@ -59,6 +59,7 @@ func (d *Driver) openTask(s *slot) (err error) {
 	env := task.Env{
 		Partition: s.partition, Inputs: make([]task.Input, len(s.plan.Sources)), Cells: s.cells, DB: d.db,
 		Logger: d.config.logger, UnitBytes: 32 << 20, Now: d.clock.now, Wake: func() {},
+		Launch: d.launch, NoJitter: true,
 		Topic: func(_ context.Context, name string) (*record.Topic, error) { return d.topic(name).Topic, nil },
 	}
 	env.Context, s.cancel = context.WithCancel(context.Background())
@@ -72,6 +73,7 @@ func (d *Driver) openTask(s *slot) (err error) {
 }
 
 func (d *Driver) close() {
+	d.calls = nil
 	for _, s := range d.tasks {
 		if s.task != nil {
 			s.cancel()
@@ -87,7 +89,7 @@ func (d *Driver) close() {
 	}
 }
 
-// settle runs the tasks in turn until none has work.
+// settle runs the tasks in turn, and then a call, until there is no work.
 func (d *Driver) settle() {
 	d.tb.Helper()
 	for busy := !d.batching; busy && d.err == nil; {
@@ -100,6 +102,7 @@ func (d *Driver) settle() {
 				d.stop(err)
 			}
 		}
+		busy = busy || d.err == nil && d.endCall()
 	}
 }
 

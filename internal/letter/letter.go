@@ -17,12 +17,12 @@ const (
 	version = "1"
 
 	maxCause = 1024
-	maxName  = 249 // of a topic, and so of anything named in a header
+	maxName  = 256 // of a topic or a step, with a prefix such as "result:"
 )
 
 // Room is the most that a letter's headers add to a record: the cause, five
-// names, and eleven header keys with the numbers.
-const Room = maxCause + 5*maxName + 11*52
+// names, and twelve header keys with the numbers and the idempotency key.
+const Room = maxCause + 5*maxName + 12*48
 
 // Letter is a failed record and its history.
 type Letter struct {
@@ -36,6 +36,8 @@ type Letter struct {
 
 	Topic     string // empty for work that no record caused, such as a timer
 	Partition int32  // also that of the task, and so of the replay topic
+
+	IdempotencyKey string // if it was a call that failed
 }
 
 // Headers returns the record's own headers followed by the letter's. Those of
@@ -47,13 +49,17 @@ func (l Letter) Headers() []record.Header {
 	if len(cause) > maxCause {
 		cause = cause[:maxCause]
 	}
-	for _, h := range [][2]string{
+	fields := [][2]string{
 		{"version", version}, {"cause", strings.ToValidUTF8(cause, "")}, {"step", l.Step},
 		{"attempts", strconv.Itoa(l.Attempts)}, {"topic", l.Topic},
 		{"partition", strconv.Itoa(int(l.Partition))}, {"offset", strconv.FormatInt(l.Record.Offset, 10)},
 		{"timestamp", strconv.FormatInt(l.Record.Timestamp, 10)},
 		{"app", l.App}, {"stage", l.Stage}, {"replay", l.Replay},
-	} {
+	}
+	if l.IdempotencyKey != "" {
+		fields = append(fields, [2]string{"idempotency-key", l.IdempotencyKey})
+	}
+	for _, h := range fields {
 		headers = append(headers, record.Header{Key: prefix + h[0], Value: append([]byte{}, h[1]...)})
 	}
 	return headers
@@ -82,6 +88,7 @@ func Parse(r record.Record) (Letter, error) {
 	l := Letter{
 		Record: r, App: f["app"], Replay: f["replay"], Stage: f["stage"], Step: f["step"], Cause: f["cause"],
 		Attempts: int(number("attempts", 32)), Topic: f["topic"], Partition: int32(number("partition", 32)),
+		IdempotencyKey: f["idempotency-key"],
 	}
 	return l, bad
 }

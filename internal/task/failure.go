@@ -45,10 +45,19 @@ func (r Retry) Allows(attempts int, err error) bool {
 }
 
 // Waits returns the waits between the attempts at one record.
-func (r Retry) Waits() backoff.BackOff {
+func (r Retry) Waits() *backoff.ExponentialBackOff {
 	first := cmp.Or(r.Backoff, 100*time.Millisecond)
 	most := cmp.Or(r.MaxBackoff, max(first, 30*time.Second))
 	return &backoff.ExponentialBackOff{InitialInterval: min(first, most), RandomizationFactor: 0.2, Multiplier: 2, MaxInterval: most}
+}
+
+// Waits is [Retry.Waits], without the jitter under the test driver.
+func (t *Task) Waits(r Retry) backoff.BackOff {
+	waits := r.Waits()
+	if t.env.NoJitter {
+		waits.RandomizationFactor = 0
+	}
+	return waits
 }
 
 type permanent struct{ error }
@@ -83,7 +92,7 @@ func (t *Task) fail(u unit, step *Step, cause error) error {
 	attempts := t.Attempt()
 	if step.Retry.Allows(attempts, cause) {
 		if t.retry.waits == nil {
-			t.retry.waits = step.Retry.Waits()
+			t.retry.waits = t.Waits(step.Retry)
 		}
 		t.retry.unit, t.retry.attempts, t.retry.at = u, attempts, t.Now().Add(t.retry.waits.NextBackOff())
 		t.plan.Stats.Add(step, Retried, 1)
@@ -147,6 +156,7 @@ func (t *Task) Reject(o *Origin, attempts int, cause error) error {
 		err := t.bury(step.Failure.topic, letter.Letter{
 			Record: *r, App: t.plan.App, Replay: t.plan.Replay, Stage: o.Stage, Step: step.Name,
 			Cause: cause.Error(), Attempts: attempts, Topic: o.Topic, Partition: t.env.Partition,
+			IdempotencyKey: o.IdempotencyKey,
 		})
 		if err != nil {
 			failure.Err = fmt.Errorf("%w; and it cannot be dead-lettered: %w", cause, err)

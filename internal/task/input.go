@@ -102,7 +102,7 @@ func (t *Task) replay(r *record.Record) error {
 	if err != nil {
 		return Permanent(err)
 	}
-	t.Begin(&Origin{Stage: l.Stage, Topic: l.Topic, Record: &l.Record})
+	t.Begin(&Origin{Stage: l.Stage, Topic: l.Topic, Record: &l.Record, IdempotencyKey: l.IdempotencyKey})
 	s, ok := t.stages[l.Stage]
 	if !ok {
 		return Permanent(fmt.Errorf("the topology has no stage %q to replay it into", l.Stage))
@@ -179,9 +179,6 @@ func (in *input) eventTime() int64 {
 // nothing left to read and no backlog, or zero if it has something now. While
 // the brokers are unreachable it does not advance.
 func (t *Task) CaughtUp() time.Time {
-	if t.Backlog().Records > 0 {
-		return time.Time{}
-	}
 	at := t.Now()
 	for _, in := range t.inputs {
 		_, seen := in.End()
@@ -191,6 +188,9 @@ func (t *Task) CaughtUp() time.Time {
 		if seen.Before(at) {
 			at = seen
 		}
+	}
+	if t.Backlog().Records > 0 {
+		return time.Time{}
 	}
 	return at
 }

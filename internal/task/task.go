@@ -35,6 +35,10 @@ type Env struct {
 	Topic func(ctx context.Context, name string) (*record.Topic, error)
 	Now   func() time.Time
 	Wake  func() // from any goroutine: call Next again
+
+	// For the test driver.
+	Launch   func(Call) // takes the calls of async steps, which otherwise get a goroutine each
+	NoJitter bool       // retries wait exactly their backoff
 }
 
 // Task is one opening of a task.
@@ -47,6 +51,7 @@ type Task struct {
 	chores   []*chore
 	starters int // how many of the chores are those of OnStart
 	gates    []func() bool
+	buffers  []buffer
 	stages   map[string]stage
 	locals   map[any]any
 	cells    []*Cell
@@ -156,11 +161,12 @@ func (t *Task) Wake() { t.env.Wake() }
 
 // StreamTime is the largest event time of the task's input so far, that of the
 // record in hand included, or Unset. It is kept only if the plan is clocked.
+// Behind an async step it waits for the pending records: see [Task.AddBuffer].
 func (t *Task) StreamTime() int64 {
 	if t.clock == nil {
 		return Unset
 	}
-	return t.clock.Get()
+	return t.heldBack(t.clock.Get())
 }
 
 // Fatal stops the app with err, whatever the failure policy and whether or not

@@ -74,6 +74,8 @@ type Origin struct {
 	Stage  string // as given to [Task.AddStage]
 	Topic  string // where the record was read, if it was
 	Record *record.Record
+
+	IdempotencyKey string // of a call, which keeps it through a replay
 }
 
 // Begin says what the unit in hand works on, and takes the timestamp and the
@@ -140,8 +142,9 @@ func (t *Task) Deadline() time.Time {
 		return t.retry.at
 	}
 	first := t.waitUntil
-	for _, c := range t.chores {
-		if d := c.Deadline(); !d.IsZero() && (first.IsZero() || d.Before(first)) {
+	for i, c := range t.chores {
+		t.frame.step = c.step
+		if d := c.Deadline(); !d.IsZero() && (first.IsZero() || d.Before(first)) && !t.paused(i) {
 			first = d
 		}
 	}
@@ -155,6 +158,7 @@ type unit interface {
 }
 
 func (c *chore) begin(t *Task) error {
+	t.frame.step = c.step // whose stream time it is
 	t.frame, t.origin = Frame{step: c.step, timestamp: max(t.StreamTime(), 0)}, &noOrigin
 	return c.Run()
 }
@@ -171,8 +175,8 @@ func (t *Task) due() unit {
 		}
 		return t.retry.unit
 	}
-	for _, c := range t.chores {
-		if c.Ready() {
+	for i, c := range t.chores {
+		if t.frame.step = c.step; !t.paused(i) && c.Ready() {
 			return c
 		}
 	}

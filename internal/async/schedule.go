@@ -1,0 +1,110 @@
+package async
+
+import (
+	"container/list"
+	"time"
+
+	"github.com/cenkalti/backoff/v5"
+	"github.com/tidwall/btree"
+)
+
+// pending is what memory holds of an entry. Its size does not depend on the record's.
+type pending struct {
+	seq      uint64
+	place    *list.Element // in Step.all
+	answered bool
+
+	arrived, streamTime int64
+	topic               string
+	offset              int64
+
+	keyed  bool     // records with a null key wait for no other
+	lane   uint64   // the hash of its key; a collision only makes two keys take turns
+	behind *pending // the next record of its lane
+
+	turn     uint64 // the lowest is called first
+	calls    int
+	failures int // those that count against the retry policy
+	waits    backoff.BackOff
+	retryAt  time.Time
+}
+
+// milestone is a record that waits for an epoch to commit.
+type milestone struct {
+	*pending
+	epoch uint64
+}
+
+// schedule decides which record is called next. A record joins its key's lane
+// once its entry has committed, is ready when it leads the lane, and leaves the
+// lane once its outcome has committed. So a call that a crash repeats is always
+// the latest of its key.
+type schedule struct {
+	joining, leaving []milestone
+	lanes            map[uint64]*pending // the last record of each
+	ready, waiting   *btree.BTreeG[*pending]
+	turns            uint64
+}
+
+func newSchedule() schedule {
+	alone := btree.Options{NoLocks: true}
+	return schedule{
+		lanes: map[uint64]*pending{},
+		ready: btree.NewBTreeGOptions(func(a, b *pending) bool { return a.turn < b.turn }, alone),
+		waiting: btree.NewBTreeGOptions(func(a, b *pending) bool {
+			return a.retryAt.Before(b.retryAt) || a.retryAt.Equal(b.retryAt) && a.seq < b.seq
+		}, alone),
+	}
+}
+
+// confirm moves the records on whose epochs have committed.
+func (s *schedule) confirm(committed uint64) {
+	for len(s.leaving) > 0 && s.leaving[0].epoch <= committed {
+		s.leave(shift(&s.leaving).pending)
+	}
+	for len(s.joining) > 0 && s.joining[0].epoch <= committed {
+		s.join(shift(&s.joining).pending)
+	}
+}
+
+func (s *schedule) join(p *pending) {
+	s.toBack(p)
+	if last := s.lanes[p.lane]; p.keyed && last != nil {
+		last.behind = p
+	} else {
+		s.ready.Set(p)
+	}
+	if p.keyed {
+		s.lanes[p.lane] = p
+	}
+}
+
+func (s *schedule) leave(p *pending) {
+	if p.behind != nil {
+		s.ready.Set(p.behind)
+	} else if p.keyed {
+		delete(s.lanes, p.lane)
+	}
+	p.behind = nil
+}
+
+// toBack gives p, which is not ready, the last turn.
+func (s *schedule) toBack(p *pending) {
+	s.turns++
+	p.turn = s.turns
+}
+
+// wake makes the records ready whose backoff has passed.
+func (s *schedule) wake(now time.Time) {
+	for p, ok := s.waiting.Min(); ok && !now.Before(p.retryAt); p, ok = s.waiting.Min() {
+		s.waiting.PopMin()
+		s.ready.Set(p)
+	}
+}
+
+// shift takes the first element off a queue.
+func shift[T any](queue *[]T) (first T) {
+	first, (*queue)[0] = (*queue)[0], first
+	*queue = (*queue)[1:]
+	return first
+}
