@@ -9,6 +9,7 @@ import (
 
 	"github.com/stretchr/testify/require"
 	"github.com/twmb/franz-go/pkg/kfake"
+	"github.com/twmb/franz-go/pkg/kgo"
 	"github.com/twmb/franz-go/pkg/kmsg"
 
 	"github.com/weirstream/weir/internal/kafkatest"
@@ -172,5 +173,22 @@ func TestAPausedReaderKeepsLearningItsEndUntilTheBrokerIsDown(t *testing.T) {
 		_, seen = r.End()
 		require.False(t, seen.After(down))
 		require.NoError(t, r.Err())
+	})
+}
+
+func TestALargeBudgetDoesNotMakeResponsesTooLargeToRead(t *testing.T) {
+	synctest.Test(t, func(t *testing.T) {
+		const partitions = 32
+		g := newRig(t, kafkatest.Fake(t), kgo.FetchMaxBytes(128*kib), kgo.BrokerMaxReadBytes(256*kib))
+		topic := g.topic("in", partitions)
+		g.fill(topic, 4, 20, noise(kib), upToN(partitions)...)
+		f := g.fetcher(1024 * mib)
+		var readers []consumer
+		for p := range topic.Partitions {
+			readers = append(readers, g.read(f, topic, p, 0))
+		}
+		for _, r := range readers {
+			require.Len(t, r.upTo(80), 80)
+		}
 	})
 }

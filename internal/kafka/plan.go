@@ -14,7 +14,8 @@ func (s *source) plan(now time.Time) (claims []claim, wait time.Duration) {
 
 	// Two portions make a share, so one is fetched while the other is read.
 	portion := max(min(share/2, f.partBytes, f.totalBytes/len(s.readers)), 1)
-	room := (f.quarter - f.queued) / int64(len(f.sources))
+	// Large batches count against the limit on a response too, which the request does not state.
+	room := min((f.quarter-f.queued)/int64(len(f.sources)), int64(f.totalBytes/2))
 	if f.queued < f.quarter {
 		room = max(room, 1)
 	}

@@ -3,6 +3,7 @@ package txn_test
 import (
 	"context"
 	"fmt"
+	"math/rand/v2"
 	"testing"
 	"time"
 
@@ -23,14 +24,14 @@ func TestALostReplyDoublesNothingAndRetiresASharedEpoch(t *testing.T) {
 		}
 		var rounds []int
 		for n, key := range keys {
-			g.loss.key.Store(int32(key))
+			g.net.loseReply(key)
 			g.round(n)
-			require.EqualValues(t, -1, g.loss.key.Load(), "a reply was lost")
+			require.Nil(t, g.net.next.Load(), "a reply was lost")
 			require.Equal(t, g.v2, g.p.Ready(), key.Name())
 			if !g.v2 {
 				_, err := g.p.Send(t.Context(), g.group, g.log("too soon"))
 				require.ErrorContains(t, err, "new epoch")
-				g.loss.key.Store(int32(kmsg.InitProducerID))
+				g.net.loseReply(kmsg.InitProducerID)
 				require.NoError(t, g.p.Init(t.Context()))
 			}
 			rounds = append(rounds, n)
@@ -42,7 +43,7 @@ func TestALostReplyDoublesNothingAndRetiresASharedEpoch(t *testing.T) {
 
 func TestEndsAreThoseOfTheFirstCopyWhenAProduceIsRepeated(t *testing.T) {
 	anywhere(t, func(t *testing.T, g *rig) {
-		g.loss.key.Store(int32(kmsg.Produce))
+		g.net.loseReply(kmsg.Produce)
 		for part, end := range g.send(g.log("1")) {
 			require.EqualValues(t, 1, end, part)
 		}
@@ -186,5 +187,34 @@ func TestWhatTheTopicCannotTakeIsFatal(t *testing.T) {
 		}
 		g.round(1)
 		g.requireRounds(1)
+	})
+}
+
+func TestBatchesShrinkToALimitThatTheProducerDidNotKnow(t *testing.T) {
+	anywhere(t, func(t *testing.T, g *rig) {
+		topic := *g.topic("small", 1, "max.message.bytes=2000")
+		topic.MaxBytes = 1 << 20
+		random := rand.NewChaCha8([32]byte{})
+		var l record.Log
+		add := func(size int) {
+			value := make([]byte, size)
+			_, _ = random.Read(value)
+			l.Append(&topic, 0, time.Now().UnixMilli(), fmt.Append(nil, l.Len()), value, nil)
+		}
+		for range 50 {
+			add(300)
+		}
+		require.Equal(t, map[record.Partition]int64{{Topic: topic.Name}: 50}, g.send([]*record.Log{&l}))
+		require.NoError(t, g.p.Commit(t.Context()))
+		records := g.ReadAll(topic.Name)
+		require.Len(t, records, 50)
+		for i, r := range records {
+			require.Equal(t, fmt.Sprint(i), string(r.Key))
+		}
+
+		add(3000)
+		_, err := g.p.Send(t.Context(), g.group, []*record.Log{&l})
+		require.ErrorIs(t, err, kerr.MessageTooLarge)
+		require.True(t, kafka.Fatal(err))
 	})
 }

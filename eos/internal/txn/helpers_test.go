@@ -1,11 +1,8 @@
 package txn_test
 
 import (
-	"context"
 	"fmt"
 	"log/slog"
-	"net"
-	"sync/atomic"
 	"testing"
 	"testing/synctest"
 	"time"
@@ -31,14 +28,12 @@ type rig struct {
 	p     *txn.Producer
 	out   *record.Topic
 	group string
-	loss  *loss
+	net   *network
 }
 
 func newRig(t testing.TB, brokers *kafkatest.Cluster, allowV2 bool, opts ...kgo.Opt) *rig {
-	g := &rig{Cluster: brokers, t: t, group: brokers.Name("group"), loss: &loss{}}
-	g.loss.key.Store(-1)
-	g.loss.dial = brokers.Client().OptValue(kgo.Dialer).(dialer)
-	c, err := kafka.New(slog.New(slog.DiscardHandler), append(append(brokers.Opts(), kgo.Dialer(g.loss.Dial)), opts...)...)
+	g := &rig{Cluster: brokers, t: t, group: brokers.Name("group"), net: newNetwork(brokers)}
+	c, err := kafka.New(slog.New(slog.DiscardHandler), append(append(brokers.Opts(), kgo.Dialer(g.net.Dial)), opts...)...)
 	require.NoError(t, err)
 	t.Cleanup(c.Close)
 	v2, err := txn.Version2(t.Context(), c)
@@ -157,42 +152,4 @@ func (g *rig) committed() (offset kmsg.OffsetFetchResponseTopicPartition) {
 
 func (g *rig) fault(key kmsg.Key, err *kerr.Error, count int) *kfake.FaultHandle {
 	return g.Fake.Fault(kfake.Fault{Keys: []kmsg.Key{key}, Err: err, Count: count})
-}
-
-type dialer = func(ctx context.Context, network, address string) (net.Conn, error)
-
-// loss cuts a connection when the reply to the next request of a kind arrives,
-// so the broker has acted and the client cannot know.
-type loss struct {
-	dial dialer
-	key  atomic.Int32
-}
-
-func (l *loss) Dial(ctx context.Context, network, address string) (net.Conn, error) {
-	conn, err := l.dial(ctx, network, address)
-	if err != nil {
-		return nil, err
-	}
-	return &lossyConn{Conn: conn, loss: l}, nil
-}
-
-type lossyConn struct {
-	net.Conn
-	loss   *loss
-	doomed atomic.Bool
-}
-
-func (c *lossyConn) Write(request []byte) (int, error) {
-	if c.loss.key.CompareAndSwap(int32(request[5]), -1) { // after the length and the key's high byte
-		c.doomed.Store(true)
-	}
-	return c.Conn.Write(request)
-}
-
-func (c *lossyConn) Read(b []byte) (int, error) {
-	n, err := c.Conn.Read(b)
-	if c.doomed.Load() {
-		return 0, net.ErrClosed
-	}
-	return n, err
 }

@@ -31,6 +31,7 @@ type partition struct {
 	acked   int    // how many records the leader has taken
 	batch   []byte // the ones after those, kept so that a retry is identical
 	batched int
+	most    int   // records in a batch, once the leader has found one too large
 	end     int64 // the offset after the acknowledged records, or -1
 	err     error
 }
@@ -98,10 +99,10 @@ func (p *Producer) build(b *kafka.Builder, part *partition, logs []*record.Log) 
 	if part.batch != nil {
 		return nil
 	}
-	b.Begin(part.topic, part.size)
+	b.Begin(part.topic, max(part.size, 0))
 	for _, at := range part.records[part.acked:] {
 		_, _, timestamp, body := logs[at.log].Raw(int(at.index))
-		if !b.Add(timestamp, body) {
+		if part.most > 0 && part.batched == part.most || !b.Add(timestamp, body) {
 			break
 		}
 		part.batched++
@@ -109,6 +110,15 @@ func (p *Producer) build(b *kafka.Builder, part *partition, logs []*record.Log) 
 	}
 	part.batch, err = b.Finish(kafka.Stamp{Producer: p.producer, Epoch: p.epoch, Sequence: part.sequence})
 	return err
+}
+
+// halve takes back a batch that the leader found too large: the topic's limit
+// was lowered, or could not be read. Should an earlier copy of the batch have
+// got in, the smaller one is out of sequence, and the transaction fails.
+func (part *partition) halve() {
+	part.size += len(part.batch)
+	kafka.Recycle(part.batch)
+	part.most, part.batch, part.batched = part.batched/2, nil, 0
 }
 
 // acknowledge notes that the leader has the batch, at an offset if it is not negative.

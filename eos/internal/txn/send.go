@@ -193,6 +193,9 @@ func (p *Producer) settle(part *partition, result *kmsg.ProduceResponseTopicPart
 	case result.ErrorCode == kerr.DuplicateSequenceNumber.Code:
 		p.acknowledge(part, -1)
 		return nil
+	case part.batched > 1 && (result.ErrorCode == kerr.MessageTooLarge.Code || result.ErrorCode == kerr.RecordListTooLarge.Code):
+		part.halve()
+		return nil
 	}
 	err := p.check(result.ErrorCode, kafka.Need{Operation: "Write", Topic: part.Topic})
 	reason := result.ErrorMessage
