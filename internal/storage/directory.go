@@ -36,7 +36,7 @@ func lockDirectory(o Options) (*directory, error) {
 	if disk == nil {
 		disk = vfs.Default
 	}
-	err := disk.MkdirAll(root, 0o750)
+	err := makeDirectory(disk, root)
 	if err == nil && o.FS == nil {
 		// Within one process, locks are told apart by their path.
 		if root, err = filepath.Abs(root); err == nil {
@@ -80,7 +80,7 @@ func Destroy(o Options) error {
 // version returns the format of the database, and stamps a new one. It is kept
 // outside Pebble, which cannot tell a newer database from a damaged one.
 func (d *directory) version() (int, error) {
-	if err := d.fs.MkdirAll(d.path, 0o750); err != nil {
+	if err := makeDirectory(d.fs, d.path); err != nil {
 		return 0, err
 	}
 	names, err := d.fs.List(d.path)
@@ -130,7 +130,27 @@ func (d *directory) write(name, line string) error {
 	if err := d.fs.Rename(path+tempSuffix, path); err != nil {
 		return err
 	}
-	dir, err := d.fs.OpenDir(d.path)
+	return syncDirectory(d.fs, d.path)
+}
+
+// makeDirectory makes a directory and its missing parents, so that they outlast a power cut.
+func makeDirectory(disk vfs.FS, path string) error {
+	path = disk.PathJoin(path) // without a separator at the end
+	parent := disk.PathDir(path)
+	if _, err := disk.Stat(path); !errors.Is(err, fs.ErrNotExist) || parent == path {
+		return err
+	}
+	if err := makeDirectory(disk, parent); err != nil {
+		return err
+	}
+	if err := disk.MkdirAll(path, 0o750); err != nil {
+		return err
+	}
+	return syncDirectory(disk, parent)
+}
+
+func syncDirectory(disk vfs.FS, path string) error {
+	dir, err := disk.OpenDir(path)
 	if err != nil {
 		return err
 	}

@@ -1,0 +1,90 @@
+package storage
+
+import (
+	"testing"
+
+	"github.com/stretchr/testify/require"
+)
+
+func TestACachedKeyCostsNoReadAndNoAllocation(t *testing.T) {
+	k, key := newTask(t, openMemory(t)), customer(nil, 1)
+	k.count(key)
+	k.commit(1 << 20)
+	require.Zero(t, testing.AllocsPerRun(1000, func() { k.count(key) }))
+	require.EqualValues(t, 1, k.store.Misses())
+
+	keys := [][]byte{customer(nil, 3), customer(nil, 2), customer(nil, 3)}
+	require.NoError(t, k.store.Prefetch(keys))
+	for _, key := range keys {
+		k.count(key)
+	}
+	require.EqualValues(t, 1, k.store.Misses())
+}
+
+func TestTheCacheKeepsToItsLimitAndToTheKeysInUse(t *testing.T) {
+	const limit, hot = 64 << 10, 50
+	k := newTask(t, openMemory(t))
+	for n := range 20_000 {
+		k.count(customer(nil, n))
+	}
+	require.Greater(t, k.overlay.Bytes(), 20*limit)
+	k.commit(limit)
+	for round := range 100 {
+		before := k.store.Misses()
+		for n := range 2 * hot {
+			k.count(customer(nil, -1-n%hot))
+		}
+		if round > 0 {
+			require.Equal(t, before, k.store.Misses(), "round %d", round)
+		}
+		for n := range 100 {
+			k.count(customer(nil, round*100+n))
+		}
+		k.commit(limit)
+		require.Less(t, k.overlay.Bytes(), 2*limit)
+	}
+	k.overlay.Close()
+	require.Less(t, k.overlay.Bytes(), 1<<10)
+}
+
+func TestClosingAnOverlayDropsWhatWasNotApplied(t *testing.T) {
+	k, key := newTask(t, openMemory(t)), customer(nil, 1)
+	k.count(key)
+	k.commit(1 << 20)
+	k.count(key)
+	k.overlay.Seal(9, func(int, Entry) {})
+	k.count(key)
+	k.overlay.Close()
+	value, _, err := k.store.Get(key)
+	require.NoError(t, err)
+	require.EqualValues(t, 1, value[0])
+}
+
+func TestScansStayRightWithMoreRunsOfDeletedKeysThanAreRemembered(t *testing.T) {
+	const run = 2 * gapThreshold
+	k := newTask(t, openMemory(t))
+	key := func(n int) []byte { return []byte{byte(n >> 8), byte(n)} }
+	want := contents{}
+	put := func(n int, value []byte) {
+		k.store.Put(key(n), value, 0)
+		k.overlay.Keep()
+		want.put(Entry{Key: key(n), Value: value})
+	}
+	for n := range 2 * maxGaps * run {
+		if put(n, nil); n%run == 0 {
+			put(n, []byte("kept"))
+		}
+	}
+	for round := range 6 {
+		got := contents{}
+		require.NoError(t, k.store.Scan(nil, nil, round%2 == 0, func(e Entry) bool { got.put(e); return true }))
+		require.Equal(t, want, got)
+		require.Len(t, k.store.gaps.list, maxGaps)
+		for n := 1 + round; n < 2*maxGaps*run; n += 7 * run {
+			put(n, []byte("back"))
+		}
+		if round == 2 {
+			k.commit(0)
+		}
+	}
+}
