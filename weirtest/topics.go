@@ -5,6 +5,8 @@ import (
 	"slices"
 	"time"
 
+	"github.com/google/uuid"
+
 	"github.com/weirstream/weir/internal/record"
 	"github.com/weirstream/weir/internal/task"
 )
@@ -22,6 +24,7 @@ func (d *Driver) topic(name string) *topic {
 	if t == nil {
 		n := cmp.Or(d.layout.Topics[name], d.config.perTopic[name], d.config.partitions)
 		t = &topic{Topic: record.NewTopic(name, n), logs: make([][]record.Record, n)}
+		t.ID = uuid.New() // a database may remember an earlier driver's topic of this name
 		d.topics[name] = t
 	}
 	return t

@@ -83,6 +83,9 @@ func (b *Builder) Add(kind, name string) *Node {
 	return n
 }
 
+// Last returns the step that was declared last.
+func (b *Builder) Last() *Node { return b.nodes[len(b.nodes)-1] }
+
 // AddNamed declares a step whose name the user gave.
 func (b *Builder) AddNamed(kind, name string) *Node {
 	b.Claim("step", name)

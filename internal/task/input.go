@@ -44,7 +44,7 @@ func (t *Task) openInputs() {
 		in.sealed = in.Position()
 		t.inputs = append(t.inputs, in)
 		switch {
-		case source.Topic == t.plan.Replay:
+		case source.Topic == t.plan.Replay && t.plan.Sources[0].Open != nil:
 			in.replay, in.Handle = true, t.replay
 		case source.Open == nil:
 			in.cursor = &Cursor{Input: in.Input, task: t, committed: in.sealed}
@@ -203,7 +203,8 @@ type Cursor struct {
 	committed int64
 }
 
-// Cursor returns the cursor of a source that has no Open.
+// Cursor returns the cursor of a source that has no Open. If that is the plan's
+// first source, the replay topic has a cursor too.
 func (t *Task) Cursor(source *Source) *Cursor {
 	for _, in := range t.inputs {
 		if in.source == source {
