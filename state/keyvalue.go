@@ -19,8 +19,14 @@ type KeyValue[K, V any] stores.KeyValue[K, V]
 
 // NewKeyValue declares a store. The name is part of its changelog's name, so a
 // store under another name is another store.
-func NewKeyValue[K, V any](name string, key serde.Serde[K], value serde.Serde[V]) KeyValue[K, V] {
-	return KeyValue[K, V](stores.NewKeyValue(name, key, value))
+func NewKeyValue[K, V any](name string, key serde.Serde[K], value serde.Serde[V], opts ...Option) KeyValue[K, V] {
+	kv := stores.NewKeyValue(name, key, value)
+	for _, o := range opts {
+		if o.apply != nil {
+			o.apply(kv.Spec())
+		}
+	}
+	return KeyValue[K, V](kv)
 }
 
 func (kv *KeyValue[K, V]) open(c *processor.Context) (*stores.KeyValue[K, V], *task.Store, error) {

@@ -25,10 +25,11 @@ type Builder struct {
 
 // Settings are those of the whole topology.
 type Settings struct {
-	Failure   task.Policy
-	Retry     task.Retry
-	MaxAhead  time.Duration
-	InputWait time.Duration
+	Failure     task.Policy
+	Retry       task.Retry
+	MaxAhead    time.Duration
+	InputWait   time.Duration
+	IdleTimeout time.Duration
 }
 
 // Node is a step that is being declared.

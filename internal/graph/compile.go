@@ -80,6 +80,7 @@ func (b *Builder) components() (groups [][]*Node) {
 
 func (b *Builder) plan(g *Graph, nodes []*Node) *task.Plan {
 	p := &task.Plan{App: b.app, MaxAhead: b.settings.MaxAhead, InputWait: b.settings.InputWait, Stats: task.NewStats(len(nodes))}
+	p.IdleTimeout = b.settings.IdleTimeout
 	buries := false
 	for i, n := range nodes {
 		step := n.Step
@@ -129,8 +130,21 @@ func (b *Builder) checkStores(g *Graph) {
 		b.Claim("store", s.Name)
 		if s.Err != nil {
 			b.Errorf("store %q: %w", s.Name, s.Err)
+		} else if s.Check != nil {
+			if err := s.Check(b.users(s.StoreSpec)); err != nil {
+				b.Errorf("store %q: %w", s.Name, err)
+			}
 		}
 	}
+}
+
+func (b *Builder) users(s *task.StoreSpec) (steps []*task.Step) {
+	for _, n := range b.nodes {
+		if slices.Contains(n.Step.Stores, s) {
+			steps = append(steps, n.Step)
+		}
+	}
+	return steps
 }
 
 func (b *Builder) checkTopics(g *Graph) {

@@ -9,6 +9,7 @@ type Func[K, V any] func(K, V) error
 // closures, so no record is boxed on its way.
 type Port[K, V any] struct {
 	Node      *Node
+	Late      []*Port[K, V] // where the steps that it feeds put records that came too late
 	consumers []func(*task.Task) Func[K, V]
 }
 

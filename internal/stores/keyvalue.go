@@ -43,7 +43,7 @@ func (kv *KeyValue[K, V]) Get(s *task.Store, k K) (row Row[V], err error) {
 		return row, err
 	}
 	value, timestamp, err := s.Get(key)
-	if value == nil {
+	if value == nil || kv.expired(s, timestamp) {
 		return row, err
 	}
 	row.Value, err = kv.codecs.DecodeValue(s, key, value)
@@ -61,6 +61,9 @@ func (kv *KeyValue[K, V]) Put(s *task.Store, k K, v V, timestamp int64) error {
 	if err != nil {
 		return err
 	}
+	if kv.spec.Retention > 0 && value != nil {
+		return expiryOf(s, kv.spec).put(key, value, timestamp)
+	}
 	return s.Put(key, value, timestamp)
 }
 
@@ -77,6 +80,9 @@ func (kv *KeyValue[K, V]) Delete(s *task.Store, k K, timestamp int64) error {
 func (kv *KeyValue[K, V]) Scan(s *task.Store, from, to []byte, reverse bool, visit func(K, V) bool) error {
 	var failed error
 	err := s.Scan(from, to, reverse, func(e storage.Entry) bool {
+		if kv.expired(s, e.Timestamp) {
+			return true
+		}
 		var k K
 		var v V
 		if k, failed = kv.codecs.DecodeKey(s, e.Key); failed == nil {

@@ -1,6 +1,9 @@
 package task
 
-import "math"
+import (
+	"math"
+	"time"
+)
 
 // Unset is the value of a cell that was never set.
 const Unset = math.MinInt64
@@ -12,6 +15,7 @@ type Cell struct {
 	task  *Task
 	name  string
 	value int64
+	quiet time.Time // of a clock: since when it has observed no record, or zero if it just has
 }
 
 type cellValue struct {
@@ -27,7 +31,7 @@ func (t *Task) Cell(name string) *Cell {
 			return c
 		}
 	}
-	c := &Cell{t, name, Unset}
+	c := &Cell{task: t, name: name, value: Unset}
 	if v, ok := t.env.Cells[name]; ok {
 		c.value = v
 	}

@@ -83,18 +83,7 @@ func (t *Task) Admit() error {
 	if t.clock == nil {
 		return nil
 	}
-	ts := t.frame.timestamp
-	if ts < 0 {
-		return Permanent(fmt.Errorf("its timestamp %d is before 1970, and the topology depends on time: give the topic a timestamp extractor", ts))
-	}
-	if ts > t.clock.Get() {
-		if ts > t.Now().Add(t.plan.MaxAhead).UnixMilli() {
-			return Permanent(fmt.Errorf("its timestamp %s is more than %s ahead of the clock, and would close windows early: fix the producer, or raise Builder.MaxClockSkew",
-				formatMillis(ts), t.plan.MaxAhead))
-		}
-		t.clock.Set(ts)
-	}
-	return nil
+	return t.Observe(t.clock)
 }
 
 func (t *Task) replay(r *record.Record) error {

@@ -22,6 +22,8 @@ type Plan struct {
 	// InputWait is how long an input that has no lag is waited for before
 	// another input's record goes ahead.
 	InputWait time.Duration
+	// IdleTimeout, if not zero, lets clocks move on without records: see [Task.WhenIdle].
+	IdleTimeout time.Duration
 
 	Stats *Stats
 }
@@ -95,6 +97,12 @@ type StoreSpec struct {
 	Global  bool  // a copy of a whole topic on every instance, which tasks only read
 	Clocked bool  // it depends on stream time
 	Err     error // a mistake in the declaration, reported with those of the graph
+
+	// Retention is how long rows are kept, in milliseconds of event time, for
+	// the kinds whose rows expire.
+	Retention int64
+	// Check, if set, finds mistakes in the set of steps that use the store.
+	Check func(users []*Step) error
 
 	// Companions are stores that come with this one, such as an index.
 	Companions []*StoreSpec

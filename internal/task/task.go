@@ -91,7 +91,7 @@ func New(plan *Plan, env Env) (*Task, error) {
 	}
 	t.frame.step = plan.Steps[0]
 	if plan.Clocked {
-		t.clock = t.Cell("stream-time")
+		t.clock = t.Cell(StreamTimeCell)
 	}
 	t.openStores()
 	t.openInputs()

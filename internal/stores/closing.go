@@ -1,0 +1,67 @@
+package stores
+
+import (
+	"bytes"
+	"time"
+
+	"github.com/weirstream/weir/internal/task"
+)
+
+// Own makes the step being built the store's aggregate, and returns its clock.
+// A span has closed once its end is lag behind that clock. The store's retention
+// must not let it expire before.
+func (s *Spans) Own(name string, lag int64) *task.Cell {
+	s.clock, s.lag = s.Store.Task().Cell(clockCell(name)), lag
+	return s.clock
+}
+
+// Closed reports whether a span with that end has closed.
+func (s *Spans) Closed(end int64) bool { return end <= before(s.clock.Get(), s.lag) }
+
+// OnClose makes the owner's chore call emit once for each span that closes, in
+// the order of their ends and each in a unit of its own. The span is a copy.
+func (s *Spans) OnClose(emit func(Span) error) {
+	s.unclosed = NewAgenda(s.index, laneExpiry)
+	s.unclosed.mark = []byte{markClosed}
+	t := s.Store.Task()
+	t.AddChore(&closer{s, emit})
+	t.WhenIdle(s.clock, func() (int64, bool) {
+		end, _, ok := s.unclosed.First()
+		return end + s.lag, ok
+	})
+}
+
+// closing reports whether a span has closed and awaits its turn.
+func (s *Spans) closing() bool {
+	return s.unclosed != nil && s.unclosed.Due(before(s.clock.Get(), s.lag))
+}
+
+type closer struct {
+	spans *Spans
+	emit  func(Span) error
+}
+
+func (c *closer) Ready() bool         { return c.spans.closing() }
+func (c *closer) Discard() error      { return c.spans.unclosed.pass() }
+func (c *closer) Deadline() time.Time { return time.Time{} }
+
+func (c *closer) Run() error {
+	s := c.spans
+	end, item, _ := s.unclosed.First()
+	key, start, err := s.parseItem(item)
+	if err != nil {
+		return err
+	}
+	span, err := s.Get(key, start)
+	if err != nil {
+		return err
+	}
+	span.Key, span.Value = bytes.Clone(span.Key), bytes.Clone(span.Value)
+	switch err := s.unclosed.pass(); {
+	case err != nil || span.Value == nil || span.End < end:
+		return err
+	case span.End > end: // a session that has grown
+		return s.enter(span)
+	}
+	return c.emit(span)
+}
