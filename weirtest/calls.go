@@ -100,3 +100,14 @@ func (d *Driver) callDeadline(limit time.Time) time.Time {
 	}
 	return limit
 }
+
+// Pending returns how many records wait in async steps, for their call or for
+// their turn to leave. An app counts them as lag.
+func (d *Driver) Pending() (n int) {
+	for _, s := range d.tasks {
+		if s.task != nil {
+			n += int(s.task.Backlog().Records)
+		}
+	}
+	return n
+}

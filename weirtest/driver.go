@@ -45,6 +45,7 @@ type Option func(*config)
 type config struct {
 	partitions int32
 	perTopic   map[string]int32
+	limits     map[string]Limits
 	start      time.Time
 	crashes    *rand.Rand
 	callOrder  *rand.Rand
@@ -79,6 +80,9 @@ func RandomCrashes(seed uint64) Option {
 // such an error fails the test.
 func AllowStop() Option { return func(c *config) { c.allowStop = true } }
 
+// Quiet discards the app's log, which otherwise goes to the test's.
+func Quiet() Option { return func(c *config) { c.logger = slog.New(slog.DiscardHandler) } }
+
 // AppID is the driver's app ID, and so the prefix of its internal topics.
 const AppID = "test"
 
@@ -86,7 +90,7 @@ const AppID = "test"
 func New(tb testing.TB, build func(*topology.Builder), opts ...Option) *Driver {
 	tb.Helper()
 	d := &Driver{tb: tb, topics: map[string]*topic{}, config: config{
-		partitions: 1, perTopic: map[string]int32{}, start: time.Now(),
+		partitions: 1, perTopic: map[string]int32{}, limits: map[string]Limits{}, start: time.Now(),
 		logger: slog.New(slog.NewTextHandler(tb.Output(), nil)),
 	}}
 	for _, o := range opts {

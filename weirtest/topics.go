@@ -25,6 +25,7 @@ func (d *Driver) topic(name string) *topic {
 		n := cmp.Or(d.layout.Topics[name], d.config.perTopic[name], d.config.partitions)
 		t = &topic{Topic: record.NewTopic(name, n), logs: make([][]record.Record, n)}
 		t.ID = uuid.New() // a database may remember an earlier driver's topic of this name
+		d.limit(t.Topic)
 		d.topics[name] = t
 	}
 	return t

@@ -21,8 +21,9 @@ const (
 )
 
 // Room is the most that a letter's headers add to a record: the cause, five
-// names, and twelve header keys with the numbers and the idempotency key.
-const Room = maxCause + 5*maxName + 12*48
+// names, and twelve header keys with the numbers and the idempotency key. It
+// also covers how far record.Size and record.Overhead overestimate.
+const Room = maxCause + 5*maxName + 768
 
 // Letter is a failed record and its history.
 type Letter struct {
