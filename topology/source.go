@@ -80,7 +80,7 @@ func (t *Topic[K, V]) decode(in *task.Task, r *record.Record) (k K, v V, timesta
 	if k, err = t.key.Decode(in.Context(), serde.Field{Topic: t.name, Key: true}, r.Key); err == nil {
 		v, err = t.value.Decode(in.Context(), serde.Field{Topic: t.name}, r.Value)
 	}
-	if err != nil || t.eventTime == nil {
+	if err != nil || t.eventTime == nil || t.deletes && r.Value == nil {
 		return k, v, r.Timestamp, task.Permanent(err)
 	}
 	at, err := t.eventTime(k, v)

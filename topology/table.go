@@ -1,9 +1,12 @@
 package topology
 
 import (
+	"time"
+
 	"github.com/weirstream/weir/internal/graph"
 	"github.com/weirstream/weir/internal/stores"
 	"github.com/weirstream/weir/internal/task"
+	"github.com/weirstream/weir/processor"
 	"github.com/weirstream/weir/serde"
 )
 
@@ -20,6 +23,7 @@ type Table[K, V any] struct {
 type change[V any] struct {
 	now, old       V
 	hasNow, hasOld bool
+	superseded     bool // a versioned table already has a later version, which is old
 }
 
 // view is how later steps read a table's current rows.
@@ -27,9 +31,49 @@ type view[K, V any] struct {
 	stores  []*task.StoreSpec                               // that a step which reads must use
 	open    func(*task.Task) func(K) (stores.Row[V], error) // nil if the table cannot be read by key
 	wantOld func()
+
+	// Only a versioned table has these.
+	asOf    func(*task.Task) func(K, int64) (stores.Row[V], error)
+	history time.Duration
 }
 
 func (t Table[K, V]) builder() *graph.Builder { return t.port.Node.Builder() }
+
+// readBy lets step n read the table's rows, and returns the store that they come from.
+func (t Table[K, V]) readBy(n *graph.Node) *task.StoreSpec {
+	if t.view.open == nil {
+		n.Errorf("it reads the rows of step %q by key: call Materialize on that table first", t.port.Node.Step.Name)
+		return &task.StoreSpec{}
+	}
+	n.Uses(t.view.stores...)
+	return t.view.stores[0]
+}
+
+// needValues notes a mistake if step n, which stores or sends values, has no serde for them.
+func (t Table[K, V]) needValues(n *graph.Node) {
+	if t.value.Name() == "" {
+		n.Errorf("it needs the values of step %q as bytes: give that table a serde with Values", t.port.Node.Step.Name)
+	}
+}
+
+// Named names the last step, for errors, dead letters and metrics. Nothing that
+// is stored depends on this name.
+func (t Table[K, V]) Named(name string) Table[K, V] {
+	t.port.Node.Rename(name)
+	return t
+}
+
+// Retry sets how often a record that fails in the last step is tried.
+func (t Table[K, V]) Retry(r processor.Retry) Table[K, V] {
+	t.port.Node.Retry = (*task.Retry)(&r)
+	return t
+}
+
+// OnFailure sets what becomes of a record that fails in the last step.
+func (t Table[K, V]) OnFailure(p processor.Policy) Table[K, V] {
+	t.port.Node.Failure = (*task.Policy)(&p)
+	return t
+}
 
 // To writes every change to a topic, a deleted row as a tombstone.
 func (t Table[K, V]) To(topic Topic[K, V]) {

@@ -16,6 +16,7 @@ type Topic[K, V any] struct {
 	choose    func(K, V) (string, error)
 	eventTime func(K, V) (time.Time, error)
 	partition func(K, V, int32) (int32, error)
+	deletes   bool // a null value is a table's deletion, which eventTime cannot read
 }
 
 // NewTopic declares a topic.
@@ -30,7 +31,8 @@ func ComputedTopic[K, V any](name func(K, V) (string, error), key serde.Serde[K]
 }
 
 // TimeFrom returns the topic with a timestamp extractor: a source takes each
-// record's event time from f, not from Kafka's timestamp.
+// record's event time from f, not from Kafka's timestamp. A table's
+// tombstones have no value, and keep Kafka's.
 func (t Topic[K, V]) TimeFrom(f func(K, V) (time.Time, error)) Topic[K, V] {
 	t.eventTime = f
 	return t

@@ -116,12 +116,15 @@ func (t *Task) Next() (bool, error) {
 func (t *Task) Flush() error {
 	t.flushing = true
 	defer func() { t.flushing = false }()
-	for _, c := range t.chores {
-		if f, ok := c.Chore.(flusher); ok {
-			for t.retry.unit == nil && f.Unflushed() && t.fatal == nil {
+	for again := true; again; { // what one chore lets go of, another may hold
+		again = false
+		for _, c := range t.chores {
+			f, ok := c.Chore.(flusher)
+			for ok && t.retry.unit == nil && f.Unflushed() && t.fatal == nil {
 				if err := t.run(c); err != nil {
 					return err
 				}
+				again = true
 			}
 		}
 	}
