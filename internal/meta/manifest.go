@@ -16,6 +16,8 @@ type Manifest struct {
 	Globals     []Store  `json:"globals,omitempty"`
 	Outputs     []string `json:"outputs,omitempty"`
 	DeadLetters []string `json:"dead_letters,omitempty"`
+	// Emptied is set by a reset that left no stored data, so any topology may follow.
+	Emptied bool `json:"emptied,omitempty"`
 }
 
 // Sub is a sub-topology.
@@ -110,6 +112,9 @@ func (m *Manifest) Input(topic string) (*Input, *Sub) {
 
 // Breaks lists how running next after m would orphan or misread stored data.
 func (m *Manifest) Breaks(next *Manifest) (breaks []string) {
+	if m.Emptied {
+		return nil
+	}
 	add := func(format string, args ...any) { breaks = append(breaks, fmt.Sprintf(format, args...)) }
 	for _, sub := range m.Subs {
 		for _, old := range sub.Stores {

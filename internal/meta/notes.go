@@ -29,18 +29,21 @@ type Notes struct {
 	// Opened has the input partitions that have had an offset, each with the
 	// number of partitions that its topic had when the app first read it.
 	Opened map[record.Partition]int32
+
+	Unfinished string // the command that has begun and not ended, if any
+	Replayed   map[record.Partition]Replayed
 }
 
 type note struct {
 	Version    int       `json:"version"`
 	Partitions int32     `json:"partitions,omitempty"`
 	Manifest   *Manifest `json:"topology,omitempty"`
+	Command    string    `json:"command,omitempty"`
+	Replayed   *Replayed `json:"replayed,omitempty"`
 }
 
 func (n note) appendTo(log *record.Log, topic *record.Topic, key string) {
-	n.Version = version
-	value, _ := json.Marshal(n) // numbers and strings only
-	log.Append(topic, 0, time.Now().UnixMilli(), []byte(key), value, nil)
+	log.Append(topic, 0, time.Now().UnixMilli(), []byte(key), n.as(key).Value, nil)
 }
 
 // NoteOpened adds the note for an entry of [Notes.Opened] to log.
@@ -56,7 +59,11 @@ func NoteManifest(log *record.Log, topic *record.Topic, m *Manifest) {
 // Add takes in the next record of the meta topic.
 func (n *Notes) Add(key, value []byte) error {
 	place, opened := strings.CutPrefix(string(key), openedPrefix)
-	if !opened && place != ManifestKey {
+	replayed := false
+	if !opened {
+		place, replayed = strings.CutPrefix(place, replayedPrefix)
+	}
+	if !opened && !replayed && place != ManifestKey && place != UnfinishedKey {
 		return nil
 	}
 	var body note
@@ -68,8 +75,12 @@ func (n *Notes) Add(key, value []byte) error {
 			return err
 		}
 	}
-	if !opened {
+	switch string(key) {
+	case ManifestKey:
 		n.Manifest = body.Manifest
+		return nil
+	case UnfinishedKey:
+		n.Unfinished = body.Command
 		return nil
 	}
 	topic, number, _ := strings.Cut(place, "/")
@@ -78,11 +89,16 @@ func (n *Notes) Add(key, value []byte) error {
 		return fmt.Errorf("note %q names no partition: %w", key, err)
 	}
 	if n.Opened == nil {
-		n.Opened = map[record.Partition]int32{}
+		n.Opened, n.Replayed = map[record.Partition]int32{}, map[record.Partition]Replayed{}
 	}
-	if p := (record.Partition{Topic: topic, Index: int32(index)}); value == nil {
+	switch p := (record.Partition{Topic: topic, Index: int32(index)}); {
+	case replayed && body.Replayed == nil:
+		delete(n.Replayed, p)
+	case replayed:
+		n.Replayed[p] = *body.Replayed
+	case value == nil:
 		delete(n.Opened, p)
-	} else {
+	default:
 		n.Opened[p] = body.Partitions
 	}
 	return nil
