@@ -120,6 +120,9 @@ func (d *Driver) drain(s *slot) (worked bool, _ error) {
 			return worked, errors.Join(err, d.commit(s))
 		}
 		worked = true
+		if d.config.crashes != nil && len(d.calls) > 0 && d.config.crashes.IntN(2) == 0 {
+			d.endCall() // a service does not wait for the app to commit
+		}
 		var err error
 		switch d.fate() {
 		case crash:

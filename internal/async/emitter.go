@@ -41,6 +41,8 @@ func (s emitter) Run() error {
 	if err != nil {
 		return err
 	}
+	s.leaving = p
+	defer func() { s.leaving = nil }()
 	if err := s.task.Outcome(pass()); err != nil {
 		return err
 	}

@@ -68,6 +68,7 @@ type Step struct {
 	inbox    inbox
 	ended    []outcome  // taken from the inbox, and to be stored
 	answered []*pending // if Unordered, in the order to emit
+	leaving  *pending   // the one that is being emitted
 }
 
 // Open adds the step to the task that is being built, and takes up the records
@@ -194,11 +195,11 @@ func (s *Step) oldest() *pending {
 	return nil
 }
 
-func (s *Step) streamTime() (int64, bool) {
+func (s *Step) streamTime() (at int64, held, leaving bool) {
 	if p := s.oldest(); p != nil {
-		return p.streamTime, true
+		return p.streamTime, true, p == s.leaving
 	}
-	return 0, false
+	return 0, false, false
 }
 
 func (s *Step) backlog() (task.Backlog, bool) {

@@ -32,7 +32,7 @@ func (t *Task) Launch(c Call) {
 type buffer struct {
 	before, behind []bool // by step index: whether that step feeds this one, or is fed by it
 	full           func() bool
-	streamTime     func() (int64, bool)
+	streamTime     func() (at int64, held, leaving bool)
 }
 
 // AddBuffer says that the step being built keeps records back.
@@ -42,8 +42,9 @@ type buffer struct {
 //
 // While it holds records, streamTime returns what stream time was when the
 // oldest arrived. Steps behind this one see no later time, so that waiting
-// never makes a record late.
-func (t *Task) AddBuffer(full func() bool, streamTime func() (int64, bool)) {
+// never makes a record late; and until the oldest is itself leaving, no record
+// that overtakes it takes their own clocks any further.
+func (t *Task) AddBuffer(full func() bool, streamTime func() (at int64, held, leaving bool)) {
 	step, n := t.frame.step, len(t.plan.Steps)
 	b := buffer{make([]bool, n), make([]bool, n), full, streamTime}
 	// A step is declared after its parents, so one pass each way finds them all.
@@ -69,14 +70,15 @@ func (t *Task) paused(i int) bool {
 	return false
 }
 
-// heldBack returns the task's stream time as the current step sees it.
-func (t *Task) heldBack(streamTime int64) int64 {
+// heldBack limits a time to what the current step may see. That is either the
+// task's stream time or, if own, that of the record in hand.
+func (t *Task) heldBack(ms int64, own bool) int64 {
 	for _, b := range t.buffers {
 		if b.behind[t.frame.step.Index] {
-			if held, ok := b.streamTime(); ok {
-				streamTime = min(streamTime, held)
+			if at, held, leaving := b.streamTime(); held && (!own || !leaving) {
+				ms = min(ms, at)
 			}
 		}
 	}
-	return streamTime
+	return ms
 }

@@ -166,7 +166,7 @@ func (t *Task) StreamTime() int64 {
 	if t.clock == nil {
 		return Unset
 	}
-	return t.heldBack(t.clock.Get())
+	return t.heldBack(t.clock.Get(), false)
 }
 
 // Fatal stops the app with err, whatever the failure policy and whether or not
