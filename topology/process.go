@@ -24,6 +24,12 @@ func Uses(handles ...state.Store) ProcessOption {
 	}}
 }
 
+// UsesStreamTime lets the handler read [processor.Context.StreamTime] in a
+// sub-topology where nothing else depends on time.
+func UsesStreamTime() ProcessOption {
+	return ProcessOption{declare: func(n *graph.Node) { n.Clocked = true }}
+}
+
 // OnStart calls f each time that a task opens, after its stores are restored
 // and before its first record. If f fails, the app stops.
 func OnStart(f func(*processor.Context) error) ProcessOption {

@@ -1,6 +1,9 @@
 package stores
 
-import "strings"
+import (
+	"encoding/binary"
+	"strings"
+)
 
 // The names of the serdes of windowed keys begin with these.
 const (
@@ -18,4 +21,13 @@ func WindowSuffix(format string) int {
 		return 16
 	}
 	return 0
+}
+
+// AppendWindow appends a suffix of that size to a key: the start, with the end
+// before it if there is room.
+func AppendWindow(key []byte, suffix int, start, end int64) []byte {
+	if suffix > timeSize {
+		key = binary.BigEndian.AppendUint64(key, uint64(end))
+	}
+	return binary.BigEndian.AppendUint64(key, uint64(start))
 }

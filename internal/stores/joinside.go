@@ -1,0 +1,136 @@
+package stores
+
+import (
+	"bytes"
+	"cmp"
+
+	"github.com/weirstream/weir/internal/storage"
+	"github.com/weirstream/weir/internal/task"
+)
+
+// KindJoinSide holds the recent records of one side of a stream join. Each has a
+// serial number, so those with the same key and time are all kept, in order.
+//
+//	'r' | escaped key | time | serial  ->  value
+//	'e' | time | key | serial              an entry for each record
+//	'u' | time | key | serial              one for each that waits for its first match
+//
+// The left side also holds the join's queue, in [LaneJoinQueue].
+const KindJoinSide = "join-side/1"
+
+const (
+	laneJoinRows  = 'r'
+	laneUnmatched = 'u'
+	// LaneJoinQueue is the lane of the records that wait their turn.
+	LaneJoinQueue = 'q'
+)
+
+// DeclareJoinSide declares the store of one side.
+func DeclareJoinSide[K, V any](name string, codecs Codecs[K, V]) *task.StoreSpec {
+	spec := codecs.declare(name, KindJoinSide)
+	spec.Hidden, spec.Clocked, spec.Err = true, true, nil // the step reports a missing serde
+	return spec
+}
+
+// JoinSide is a task's part of such a store.
+type JoinSide struct {
+	Store     *task.Store
+	Unmatched *Agenda
+
+	all           *Agenda
+	clock, serial *task.Cell
+	keep          int64
+	key, item     []byte
+}
+
+// OpenJoinSide opens a side that keeps records until one that is keep later
+// arrives on the same side. None is deleted while held returns true.
+func OpenJoinSide(t *task.Task, spec *task.StoreSpec, keep int64, held func() bool) *JoinSide {
+	store := t.Store(spec)
+	s := &JoinSide{
+		Store: store, Unmatched: NewAgenda(store, laneUnmatched), all: NewAgenda(store, laneExpiry),
+		clock: t.Cell(clockCell(spec.Name)), serial: t.Cell("serial:" + spec.Name), keep: keep,
+	}
+	t.AddChore(&sweeper{agenda: s.all, horizon: s.horizon, held: held, expire: s.expire})
+	return s
+}
+
+func (s *JoinSide) horizon() int64 { return before(s.clock.Get(), s.keep-1) }
+
+// Keeps reports whether a record of that time is recent enough to be stored.
+func (s *JoinSide) Keeps(at int64) bool { return at >= s.horizon() }
+
+// Add stores a record that the side keeps.
+func (s *JoinSide) Add(key, value []byte, at int64, unmatched bool) error {
+	s.clock.Advance(at)
+	s.serial.Set(max(s.serial.Get(), 0) + 1)
+	s.item = appendTime(append(s.item[:0], key...), s.serial.Get())
+	if err := s.Store.Put(s.rowKey(at, s.item), value, at); err != nil {
+		return err
+	}
+	if unmatched {
+		if err := s.Unmatched.Add(at, s.item, noValue); err != nil {
+			return err
+		}
+	}
+	return s.all.Add(at, s.item, noValue)
+}
+
+func (s *JoinSide) rowKey(at int64, item []byte) []byte {
+	n := max(len(item)-timeSize, 0)
+	s.key = append(appendKeyAt(append(s.key[:0], laneJoinRows), item[:n], at), item[n:]...)
+	return s.key
+}
+
+// Any reports whether a key has a record with a time in [first, last].
+func (s *JoinSide) Any(key []byte, first, last int64) (found bool, _ error) {
+	err := s.scan(key, first, last, func(storage.Entry) bool {
+		found = true
+		return false
+	})
+	return found, err
+}
+
+// Match visits the records of a key with a time in [first, last], earliest
+// first. They count as matched from then on.
+func (s *JoinSide) Match(key []byte, first, last int64, visit func(value []byte, at int64) error) error {
+	var failed error
+	err := s.scan(key, first, last, func(e storage.Entry) bool {
+		at, serial := readTime(e.Key[len(e.Key)-2*timeSize:]), e.Key[len(e.Key)-timeSize:]
+		s.item = append(append(s.item[:0], key...), serial...)
+		var waiting []byte
+		if waiting, failed = s.Unmatched.Get(at, s.item); waiting != nil {
+			failed = s.Unmatched.Remove(at, s.item)
+		}
+		if failed == nil {
+			failed = visit(e.Value, at)
+		}
+		return failed == nil
+	})
+	return cmp.Or(err, failed)
+}
+
+func (s *JoinSide) scan(key []byte, first, last int64, visit func(storage.Entry) bool) error {
+	// No record is later than the side's clock, which spares a search while this side is behind.
+	if first, last = max(first, s.horizon()), min(last, s.clock.Get()); first > last {
+		return nil
+	}
+	var from, to []byte
+	from, to, s.key = keyRange(s.key, []byte{laneJoinRows}, key, first, last)
+	return s.Store.Scan(from, to, false, visit)
+}
+
+// TakeUnmatched returns a copy of the first record that waits for a match, and
+// ends its wait.
+func (s *JoinSide) TakeUnmatched() (key, value []byte, at int64, err error) {
+	at, item, _ := s.Unmatched.First()
+	if value, _, err = s.Store.Get(s.rowKey(at, item)); value == nil {
+		return nil, nil, 0, s.Store.Unreadable(item, cmp.Or(err, errLayout))
+	}
+	key, value = bytes.Clone(item[:len(item)-timeSize]), bytes.Clone(value)
+	return key, value, at, s.Unmatched.Remove(at, item)
+}
+
+func (s *JoinSide) expire(at int64, item []byte) error {
+	return s.Store.Put(s.rowKey(at, item), nil, s.Store.Task().Timestamp())
+}

@@ -1,0 +1,194 @@
+package topology
+
+import (
+	"time"
+
+	"github.com/weirstream/weir/internal/graph"
+	"github.com/weirstream/weir/internal/record"
+	"github.com/weirstream/weir/internal/stores"
+	"github.com/weirstream/weir/internal/task"
+	"github.com/weirstream/weir/serde"
+)
+
+// WindowOption is an option of an aggregate in windows or sessions.
+type WindowOption struct{ onClose bool }
+
+// OnClose emits each window once, when it closes, and not with every update.
+// The last windows before a pause close only under [Builder.IdleTimeout].
+func OnClose() WindowOption { return WindowOption{onClose: true} }
+
+// windowing is how one kind of window is aggregated.
+type windowing[K, V, A any] struct {
+	kind  string
+	key   serde.Serde[Windowed[K]]
+	add   rowFold[K, V, A]
+	err   error // in the windows' declaration
+	lag   int64 // a window has closed once its end is this far behind the clock
+	needs int64 // the least retention
+
+	dropsNull bool
+	// take puts a record into its windows, and reports whether any was open.
+	take func(a *aggregator[K, V, A], k K, v V) (bool, error)
+}
+
+func (w windowing[K, V, A]) declare(s Stream[K, V], store stores.Windows[K, A], opts []WindowOption) Table[Windowed[K], A] {
+	n, spec := s.builder().Add(w.kind, ""), store.Spec()
+	n.Uses(spec)
+	s.needKeys(n)
+	switch {
+	case w.err != nil:
+		n.Errorf("its window: %w", w.err)
+	case spec == nil:
+	case spec.Err == nil && spec.Retention < w.needs:
+		n.Errorf("store %q has a retention of %s, and these windows need %s after their end: raise it",
+			spec.Name, time.Duration(spec.Retention)*time.Millisecond, time.Duration(w.needs)*time.Millisecond)
+	default:
+		s.builder().Claim("windowed aggregate", spec.Name)
+	}
+	onClose, withOld := false, false
+	for _, o := range opts {
+		onClose = onClose || o.onClose
+	}
+	late := s.latePort(n)
+	out := pipe(s.port, n, func(t *task.Task, next graph.Func[Windowed[K], change[A]]) graph.Func[K, V] {
+		a := &aggregator[K, V, A]{
+			windowing: w, task: t, spans: stores.SpansOf(t, spec), codecs: store.Codecs(),
+			next: next, onClose: onClose, withOld: withOld && !onClose,
+		}
+		clock, tooLate := a.spans.Own(spec.Name, w.lag), late.Open(t)
+		if onClose {
+			a.emitOnClose("close:" + spec.Name)
+		}
+		return func(k K, v V) error {
+			switch {
+			case s.key.IsNull(k):
+				return t.Drop(task.NullKey)
+			case w.dropsNull && s.value.IsNull(v):
+				return t.Drop(task.NullValue)
+			}
+			if err := a.begin(clock, k); err != nil {
+				return err
+			}
+			if taken, err := w.take(a, k, v); taken || err != nil {
+				return err
+			}
+			t.Count(task.Late)
+			t.SetTimestamp(a.time)
+			return tooLate(k, v)
+		}
+	})
+	return Table[Windowed[K], A]{port: out, key: w.key, value: store.Codecs().Value, view: &view[Windowed[K], A]{
+		stores:  []*task.StoreSpec{spec},
+		wantOld: func() { withOld = true },
+		open:    func(t *task.Task) func(Windowed[K]) (stores.Row[A], error) { return windowReader(t, store) },
+	}}
+}
+
+func windowReader[K, A any](t *task.Task, store stores.Windows[K, A]) func(Windowed[K]) (stores.Row[A], error) {
+	spans, codecs := stores.SpansOf(t, store.Spec()), store.Codecs()
+	return func(w Windowed[K]) (row stores.Row[A], err error) {
+		key, err := codecs.EncodeKey(spans.Store, w.Key)
+		if err != nil {
+			return row, err
+		}
+		span, err := spans.Get(key, w.Start.UnixMilli())
+		if span.Value == nil || span.End != w.End.UnixMilli() {
+			return row, err
+		}
+		row.Value, err = codecs.DecodeValue(spans.Store, key, span.Value)
+		row.Timestamp, row.Found = span.Timestamp, err == nil
+		return row, err
+	}
+}
+
+// aggregator is one task's part of a windowed aggregate.
+type aggregator[K, V, A any] struct {
+	windowing[K, V, A]
+	task             *task.Task
+	spans            *stores.Spans
+	codecs           stores.Codecs[K, A]
+	next             graph.Func[Windowed[K], change[A]]
+	onClose, withOld bool
+
+	// Of the record in hand.
+	encoded []byte // its key
+	time    int64
+	found   []stores.Span
+	values  []byte // those of found
+}
+
+func (a *aggregator[K, V, A]) begin(clock *task.Cell, k K) error {
+	if err := a.task.Observe(clock); err != nil {
+		return err
+	}
+	key, err := a.codecs.EncodeKey(a.spans.Store, k)
+	a.encoded, a.time = append(a.encoded[:0], key...), a.task.Timestamp()
+	a.found, a.values = a.found[:0], a.values[:0]
+	return err
+}
+
+// collect adds a copy of a span to found.
+func (a *aggregator[K, V, A]) collect(span stores.Span) {
+	n := len(a.values)
+	a.values = append(append(a.values, span.Value...), 0) // the last byte keeps an empty value from being nil
+	span.Key, span.Value = a.encoded, a.values[n:n+len(span.Value)]
+	a.found = append(a.found, span)
+}
+
+// sum decodes a span's value. It is the zero A if there is no span.
+func (a *aggregator[K, V, A]) sum(span stores.Span) (sum A, err error) {
+	if span.Value == nil {
+		return sum, nil
+	}
+	return a.codecs.DecodeValue(a.spans.Store, span.Key, span.Value)
+}
+
+// before begins the change of a span, which may not exist.
+func (a *aggregator[K, V, A]) before(old stores.Span) (c change[A], err error) {
+	if a.withOld {
+		c.hasOld = old.Value != nil
+		c.old, err = a.sum(old)
+	}
+	return c, err
+}
+
+// finish completes a change with a sum, which it encodes into a span of the key in hand.
+func (a *aggregator[K, V, A]) finish(c *change[A], now *stores.Span, sum A) (err error) {
+	now.Key = a.encoded
+	now.Value, err = a.codecs.EncodeValue(a.spans.Store, sum)
+	c.now, c.hasNow = sum, now.Value != nil
+	return err
+}
+
+// update passes a change on, unless only final results are wanted.
+func (a *aggregator[K, V, A]) update(k K, span stores.Span, c change[A]) error {
+	if a.onClose {
+		return nil
+	}
+	a.task.SetTimestamp(span.Timestamp)
+	return a.next(windowed(k, span.Start, span.End), c)
+}
+
+// emitOnClose makes each final result a stage of its own, so that one which
+// fails is dead-lettered as the table's key and value.
+func (a *aggregator[K, V, A]) emitOnClose(stage string) {
+	t, store := a.task, a.spans.Store
+	emit := func(w Windowed[K], sum A) error { return a.next(w, change[A]{now: sum, hasNow: true}) }
+	t.AddStage(stage, func(r *record.Record) error { return replayHeld(store, a.key, a.codecs.Value, r, emit) })
+	result := record.Record{Offset: -1}
+	origin := task.Origin{Stage: stage, Record: &result}
+	a.spans.OnClose(func(span stores.Span) error {
+		k, err := a.codecs.DecodeKey(store, span.Key)
+		if err != nil {
+			return err
+		}
+		sum, err := a.sum(span)
+		if err != nil {
+			return err
+		}
+		result.Key = stores.AppendWindow(append(result.Key[:0], span.Key...), stores.WindowSuffix(a.key.Name()), span.Start, span.End)
+		result.Value, result.Timestamp = span.Value, span.Timestamp
+		t.Begin(&origin)
+		return emit(windowed(k, span.Start, span.End), sum)
+	})
+}

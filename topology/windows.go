@@ -1,0 +1,137 @@
+package topology
+
+import (
+	"cmp"
+	"context"
+	"encoding/binary"
+	"errors"
+	"fmt"
+	"time"
+
+	"github.com/weirstream/weir/internal/stores"
+	"github.com/weirstream/weir/serde"
+	"github.com/weirstream/weir/state"
+)
+
+// Windowed is the key of a windowed table: a key, with the start and end of its window.
+type Windowed[K any] = state.Windowed[K]
+
+// Windows says how event time is cut into windows of one size. Each has a
+// grace: how long after its end a window still takes records, judged by the
+// largest timestamp that the step has seen.
+type Windows struct {
+	size, advance, grace int64
+	sliding              bool
+	err                  error
+}
+
+// Tumbling windows follow each other without overlap, counted from 1970. A
+// window includes its start and not its end.
+func Tumbling(size, grace time.Duration) Windows { return Hopping(size, size, grace) }
+
+// Hopping windows are like tumbling ones, but one starts every advance, so a
+// record may belong to several.
+func Hopping(size, advance, grace time.Duration) Windows {
+	var w Windows
+	var errs [3]error
+	w.size, errs[0] = stores.Millis("size", size, time.Millisecond)
+	w.advance, errs[1] = stores.Millis("advance", advance, time.Millisecond)
+	w.grace, errs[2] = stores.Millis("grace", grace, 0)
+	if w.err = cmp.Or(errs[:]...); w.err == nil && advance > size {
+		w.err = fmt.Errorf("its advance of %s is more than its size of %s, so records would fall between windows", advance, size)
+	}
+	return w
+}
+
+// Sliding windows include both their ends and lie where the records do: there
+// is one for each set of a key's records that a window of this size can hold.
+func Sliding(size, grace time.Duration) Windows {
+	w := Tumbling(size, grace)
+	w.sliding = true
+	return w
+}
+
+func (w Windows) check() error {
+	if w == (Windows{}) {
+		return errors.New("it is the zero value: use Tumbling, Hopping or Sliding")
+	}
+	return w.err
+}
+
+// SessionWindows says how a key's records are grouped into sessions.
+type SessionWindows struct {
+	gap, grace int64
+	err        error
+}
+
+// Sessions puts records of a key that are at most gap apart in one session,
+// which reaches from the first of them to the last. A session closes once the
+// step has seen a timestamp more than gap and grace past its end.
+func Sessions(gap, grace time.Duration) SessionWindows {
+	var w SessionWindows
+	var errs [2]error
+	w.gap, errs[0] = stores.Millis("gap", gap, time.Millisecond)
+	w.grace, errs[1] = stores.Millis("grace", grace, 0)
+	w.err = cmp.Or(errs[:]...)
+	return w
+}
+
+func (w SessionWindows) check() error {
+	if w == (SessionWindows{}) {
+		return errors.New("it is the zero value: use Sessions")
+	}
+	return w.err
+}
+
+// WindowKey is the serde of the keys of a table in those windows. It writes the
+// key and then the window's start, as Java's TimeWindowedSerializer does. Sinks
+// partition by the key alone.
+func WindowKey[K any](key serde.Serde[K], w Windows) serde.Serde[Windowed[K]] {
+	return windowedKey(stores.TimeWindowFormat, key, w.size)
+}
+
+// SessionKey is the serde of the keys of a table of sessions. It writes the key,
+// the end and the start, as Java's SessionWindowedSerializer does. Sinks
+// partition by the key alone.
+func SessionKey[K any](key serde.Serde[K]) serde.Serde[Windowed[K]] {
+	return windowedKey(stores.SessionWindowFormat, key, 0)
+}
+
+func windowedKey[K any](format string, key serde.Serde[K], size int64) serde.Serde[Windowed[K]] {
+	if key.Name() == "" {
+		return serde.Serde[Windowed[K]]{} // the step that uses it reports that
+	}
+	return serde.New(format+key.Name(), windowedCodec[K]{key, size, stores.WindowSuffix(format)})
+}
+
+type windowedCodec[K any] struct {
+	key    serde.Serde[K]
+	size   int64 // if the end is not written
+	suffix int
+}
+
+func (c windowedCodec[K]) Append(ctx context.Context, f serde.Field, dst []byte, w Windowed[K]) ([]byte, error) {
+	if c.key.IsNull(w.Key) {
+		return nil, errors.New("a window has no null key")
+	}
+	dst, err := c.key.Codec().Append(ctx, f, dst, w.Key)
+	return stores.AppendWindow(dst, c.suffix, w.Start.UnixMilli(), w.End.UnixMilli()), err
+}
+
+func (c windowedCodec[K]) Decode(ctx context.Context, f serde.Field, src []byte) (Windowed[K], error) {
+	n := len(src) - c.suffix
+	if n < 0 {
+		return Windowed[K]{}, fmt.Errorf("it has %d bytes, and its window alone takes %d", len(src), c.suffix)
+	}
+	start := int64(binary.BigEndian.Uint64(src[len(src)-8:]))
+	end := start + c.size
+	if c.suffix > 8 {
+		end = int64(binary.BigEndian.Uint64(src[n:]))
+	}
+	k, err := c.key.Codec().Decode(ctx, f, src[:n:n])
+	return windowed(k, start, end), err
+}
+
+func windowed[K any](k K, start, end int64) Windowed[K] {
+	return Windowed[K]{Key: k, Start: time.UnixMilli(start).UTC(), End: time.UnixMilli(end).UTC()}
+}
