@@ -42,7 +42,7 @@ type Codecs[K, V any] struct {
 
 // declare begins the declaration of a store with these codecs.
 func (c Codecs[K, V]) declare(name, kind string) *task.StoreSpec {
-	spec := &task.StoreSpec{Name: name, Kind: kind, KeyFormat: c.Key.Name(), ValueFormat: c.Value.Name()}
+	spec := &task.StoreSpec{Name: name, Kind: kind, KeyFormat: c.Key.Name(), ValueFormat: c.Value.Name(), Codecs: untyped[K, V](c)}
 	if spec.KeyFormat == "" || spec.ValueFormat == "" {
 		spec.Err = errors.New("it needs a serde for its keys and one for its values")
 	}

@@ -1,6 +1,7 @@
 package task
 
 import (
+	"context"
 	"time"
 
 	"github.com/weirstream/weir/internal/record"
@@ -92,6 +93,7 @@ type StoreSpec struct {
 	// a deployment that changes one of them is refused.
 	Kind                   string
 	KeyFormat, ValueFormat string
+	Codecs                 Codecs
 
 	Hidden  bool  // an operator's own store, which queries do not list
 	Global  bool  // a copy of a whole topic on every instance, which tasks only read
@@ -108,4 +110,13 @@ type StoreSpec struct {
 	Companions []*StoreSpec
 	// Open, if set, runs once per task, for example to add a chore.
 	Open func(*Task)
+}
+
+// Codecs is a store's serdes for a caller that knows it only by name, and so
+// not its types. The topic is the store's changelog.
+type Codecs interface {
+	// EncodeKey encodes the key that fill stores through a pointer.
+	EncodeKey(ctx context.Context, topic string, fill func(key any) error) ([]byte, error)
+	DecodeKey(ctx context.Context, topic string, key []byte) (any, error)
+	DecodeValue(ctx context.Context, topic string, value []byte) (any, error)
 }

@@ -1,0 +1,71 @@
+package serve
+
+import (
+	"errors"
+	"fmt"
+	"net/http"
+)
+
+// Code is a kind of failure. Each error of a query wraps one, and an HTTP
+// answer names it.
+type Code string
+
+// The codes.
+const (
+	Invalid      Code = "invalid"
+	TooLarge     Code = "too_large"
+	UnknownStore Code = "unknown_store"
+	Unavailable  Code = "unavailable"
+	Behind       Code = "behind"
+	Undecodable  Code = "undecodable"
+	Moved        Code = "moved"
+	Slow         Code = "slow"
+
+	noKey        Code = "no_key"
+	noRoute      Code = "no_route"
+	wrongMethod  Code = "wrong_method"
+	unauthorized Code = "unauthorized"
+)
+
+func (c Code) Error() string { return string(c) }
+
+// Errorf returns an error of this kind.
+func (c Code) Errorf(format string, args ...any) error {
+	return &failure{Code: c, Message: fmt.Sprintf(format, args...)}
+}
+
+func (c Code) status() int {
+	switch c {
+	case Invalid:
+		return http.StatusBadRequest
+	case unauthorized:
+		return http.StatusUnauthorized
+	case UnknownStore, noKey, noRoute:
+		return http.StatusNotFound
+	case wrongMethod:
+		return http.StatusMethodNotAllowed
+	case TooLarge:
+		return http.StatusRequestEntityTooLarge
+	case Undecodable:
+		return http.StatusInternalServerError
+	}
+	return http.StatusServiceUnavailable
+}
+
+// failure is an error as it travels.
+type failure struct {
+	Code      Code       `json:"code"`
+	Message   string     `json:"error"`
+	Positions []Position `json:"positions,omitempty"` // of the partitions that do not have a key
+}
+
+func (f *failure) Error() string { return f.Message }
+func (f *failure) Unwrap() error { return f.Code }
+
+// failureOf takes an error that has no code for a passing one.
+func failureOf(err error) *failure {
+	if f, ok := errors.AsType[*failure](err); ok {
+		return &failure{f.Code, err.Error(), f.Positions}
+	}
+	return &failure{Code: Unavailable, Message: err.Error()}
+}

@@ -1,0 +1,43 @@
+// Package query reads an app's stores from Go, on any of its instances.
+//
+// The instance that is asked reads the partitions that it runs and asks the
+// owners of the others. An answer holds committed state only, and says which
+// input offsets it reflects. A partition that cannot be read is an error, never
+// a shorter answer.
+package query
+
+import (
+	"net/http"
+
+	"github.com/weirstream/weir/internal/serve"
+)
+
+// Service answers the queries of one instance. It comes from the Queries method
+// of an app or of a test driver, and is safe for concurrent use.
+type Service serve.Service
+
+func (s *Service) core() *serve.Service { return (*serve.Service)(s) }
+
+// Handler returns the same queries as an HTTP endpoint, with the probes.
+func (s *Service) Handler() http.Handler { return s.core().Handler() }
+
+// The errors of queries, for [errors.Is].
+var (
+	// ErrUnavailable means that a partition has no ready owner, or that the query
+	// timed out. It passes: try again.
+	ErrUnavailable error = serve.Unavailable
+	// ErrBehind means that the offset given to [AtLeast] was not reached in time.
+	ErrBehind error = serve.Behind
+	// ErrInvalid means that the query cannot be answered as it is put.
+	ErrInvalid error = serve.Invalid
+	// ErrTooLarge means that the keys, or the values of many keys, are past a limit.
+	ErrTooLarge error = serve.TooLarge
+	// ErrUnknownStore means that the topology does not use the store.
+	ErrUnknownStore error = serve.UnknownStore
+	// ErrUndecodable means that a serde failed on a stored row. The app runs on.
+	ErrUndecodable error = serve.Undecodable
+	// ErrMoved ends a watch when a task that it covers stops running where it ran.
+	ErrMoved error = serve.Moved
+	// ErrSlow ends a watch whose changes are not read fast enough.
+	ErrSlow error = serve.Slow
+)
