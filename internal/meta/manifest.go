@@ -3,6 +3,7 @@ package meta
 import (
 	"encoding/hex"
 	"fmt"
+	"reflect"
 	"slices"
 
 	"github.com/weirstream/weir/internal/graph"
@@ -88,6 +89,17 @@ func Describe(g *graph.Graph, layout graph.Layout, topics map[string]*record.Top
 		m.Globals = append(m.Globals, Store{s.Name, s.Kind, s.KeyFormat, s.ValueFormat, s.Hidden, global.Topic, ""})
 	}
 	return m
+}
+
+// Succeed gives m the revision of last, which may be nil, if they are otherwise
+// equal, and else the next.
+func (m *Manifest) Succeed(last *Manifest) {
+	if last != nil {
+		m.Revision = last.Revision
+	}
+	if !reflect.DeepEqual(m, last) {
+		m.Revision++
+	}
 }
 
 // Store returns a store that has a changelog and its sub-topology, or nils.

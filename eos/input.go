@@ -1,0 +1,69 @@
+package eos
+
+import (
+	"errors"
+	"fmt"
+	"sync/atomic"
+
+	"github.com/weirstream/weir/internal/kafka"
+	"github.com/weirstream/weir/internal/record"
+	"github.com/weirstream/weir/internal/task"
+)
+
+// input is one partition that a task reads.
+type input struct {
+	*kafka.Reader
+	runner *runner
+	source *task.Source
+	topic  *record.Topic
+
+	// For other goroutines.
+	shown               atomic.Pointer[kafka.Reader]
+	position, timestamp atomic.Int64
+}
+
+func (in *input) part() record.Partition {
+	return record.Partition{Topic: in.topic.Name, Index: in.runner.id.Partition}
+}
+
+// MoveTo reads from offset on.
+func (in *input) MoveTo(offset int64) {
+	if in.Reader != nil {
+		in.Close()
+	}
+	in.Reader = in.runner.rt.fetcher.Read(in.topic, in.runner.id.Partition, offset, in.runner.wake.send)
+	in.shown.Store(in.Reader)
+	in.position.Store(offset)
+}
+
+// check shows where the input is, and returns what has ended it.
+func (in *input) check() error {
+	if r := in.Peek(); r != nil {
+		in.timestamp.Store(r.Timestamp)
+	}
+	in.position.Store(in.Position())
+	err := in.Err()
+	if !errors.Is(err, kafka.ErrOutOfRange) {
+		return err
+	}
+	rt, part, offset := in.runner.rt, in.part(), in.Position()
+	starts, err := rt.cluster.Offsets(in.runner.ctx, kafka.Start, part)
+	if err != nil {
+		return err
+	}
+	ends, err := rt.cluster.Offsets(in.runner.ctx, kafka.End, part)
+	if err != nil {
+		return err
+	}
+	nearest := min(max(offset, starts[part]), ends[part])
+	if nearest != offset {
+		err := rt.cfg.refuse(AllowLostRecords,
+			fmt.Sprintf("the next offset to read from %s is %d, but its log runs from %d to %d: records were deleted before the app had read them, or the log was cut short",
+				part, offset, starts[part], ends[part]), fmt.Sprintf("go on from offset %d", nearest))
+		if err != nil {
+			return err
+		}
+	}
+	in.MoveTo(nearest)
+	return nil
+}

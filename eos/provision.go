@@ -1,0 +1,147 @@
+package eos
+
+import (
+	"context"
+	"errors"
+	"fmt"
+	"maps"
+	"slices"
+
+	"github.com/twmb/franz-go/pkg/kadm"
+	"github.com/twmb/franz-go/pkg/kerr"
+
+	"github.com/weirstream/weir/internal/graph"
+	"github.com/weirstream/weir/internal/kafka"
+	"github.com/weirstream/weir/internal/letter"
+	"github.com/weirstream/weir/internal/record"
+)
+
+// provision checks the topics that the app would make itself, then creates or
+// grows those that need it and puts their descriptions in found.
+func (rt *Runtime) provision(ctx context.Context, layout graph.Layout, found map[string]*record.Topic) error {
+	widest := 0
+	for _, name := range rt.graph.Inputs() {
+		widest = max(widest, found[name].MaxBytes)
+	}
+	var todo []graph.Need
+	var errs []error
+	for _, need := range rt.graph.Needs(layout, widest) {
+		topic := found[need.Topic]
+		change := topic == nil
+		if topic != nil {
+			grow, err := rt.checkPartitions(need, topic)
+			change, errs = grow, append(errs, err, rt.checkSettings(need, topic, widest))
+		}
+		if change && rt.cfg.CheckOnly {
+			errs = append(errs, fmt.Errorf("%s topic %q must exist with %d partitions and the settings %v, and this app may not create topics",
+				need.Role, need.Topic, need.Partitions, need.Settings))
+		} else if change {
+			todo = append(todo, need)
+		}
+	}
+	if err := errors.Join(errs...); err != nil {
+		return err
+	}
+	for _, need := range todo {
+		if err := rt.makeTopic(ctx, need, found[need.Topic] != nil); err != nil {
+			return err
+		}
+	}
+	for _, need := range todo {
+		topic, err := rt.awaitTopic(ctx, need)
+		if err != nil {
+			return err
+		}
+		// Another instance may have been first, with other ideas.
+		if _, err := rt.checkPartitions(need, topic); err != nil {
+			return err
+		}
+		found[need.Topic] = topic
+	}
+	return nil
+}
+
+func (rt *Runtime) checkPartitions(need graph.Need, topic *record.Topic) (grow bool, _ error) {
+	short := topic.Partitions < need.Partitions
+	switch {
+	case need.Role == graph.RoleReplay:
+		return short, nil
+	case need.Role == graph.RoleDeadLetters, need.Role == graph.RoleMeta, topic.Partitions == need.Partitions:
+		return false, nil
+	}
+	problem := fmt.Sprintf("%s topic %q has %d partitions, and the topics that go with it, such as %q, need it to have %d",
+		need.Role, topic.Name, topic.Partitions, need.Sub, need.Partitions)
+	if !short {
+		return false, fmt.Errorf("%s: delete it if it is new, or start over with `weir reset`", problem)
+	}
+	return true, rt.cfg.refuse(AllowAddedPartitions, problem+"; added partitions move keys away from their state", "add them, if no key moves")
+}
+
+func (rt *Runtime) checkSettings(need graph.Need, topic *record.Topic, widest int) error {
+	wrong := func(setting, why string) error {
+		return fmt.Errorf("%s topic %q needs %s, or %s: change that setting", need.Role, topic.Name, setting, why)
+	}
+	keeps := need.Role == graph.RoleChangelog || need.Role == graph.RoleMeta
+	expires := topic.Deleted && (topic.Retention != record.Unlimited || topic.RetentionBytes >= 0)
+	switch {
+	case rt.cluster.Assumed(topic.Name):
+		rt.log.Warn("cannot check a topic's settings without the ACL DescribeConfigs", "topic", topic.Name)
+	case keeps && (!topic.Compacted || expires):
+		return wrong("cleanup.policy=compact", "the brokers would delete what it holds")
+	case !keeps && topic.Compacted:
+		return wrong("cleanup.policy=delete", "the brokers would drop all but the last record of a key")
+	case need.Role == graph.RoleDeadLetters && topic.MaxBytes < widest:
+		return wrong(fmt.Sprintf("max.message.bytes=%d", widest+letter.Room), "it could not take every record of the inputs")
+	case need.Role == graph.RoleDeadLetters && topic.MaxBytes < widest+letter.Room:
+		rt.log.Warn("a failed record near the size limit would leave no room for a dead letter's headers, and stop the app",
+			"topic", topic.Name, "fix", fmt.Sprintf("max.message.bytes=%d", widest+letter.Room))
+	case topic.AppendTime && (need.Role == graph.RoleChangelog || need.Role == graph.RoleRepartition):
+		return wrong("message.timestamp.type=CreateTime", "the brokers would overwrite event times")
+	case expires && need.Role == graph.RoleRepartition:
+		rt.log.Warn("records that wait in a repartition topic can expire, which would stop the app", "topic", topic.Name, "fix", "retention.ms=-1")
+	}
+	return nil
+}
+
+func (rt *Runtime) makeTopic(ctx context.Context, need graph.Need, exists bool) error {
+	settings := map[string]*string{}
+	for _, layer := range []map[string]string{need.Settings, rt.cfg.TopicSettings} {
+		for name, value := range layer {
+			settings[name] = &value
+		}
+	}
+	admin := kadm.NewClient(rt.cluster.Client())
+	err := rt.cluster.Retry(ctx, "create a topic", func() error {
+		if exists {
+			results, err := admin.UpdatePartitions(ctx, int(need.Partitions), need.Topic)
+			if err == nil && !errors.Is(results.Error(), kerr.InvalidPartitions) { // it has them by now
+				err = results.Error()
+			}
+			return kafka.Need{Operation: "Alter", Topic: need.Topic}.Explain(err)
+		}
+		result, err := admin.CreateTopic(ctx, need.Partitions, rt.cfg.Replication, settings, need.Topic)
+		switch {
+		case errors.Is(err, kerr.TopicAlreadyExists):
+			return nil
+		case err != nil && result.ErrMessage != "":
+			err = fmt.Errorf("%w (%s)", err, result.ErrMessage)
+		}
+		return kafka.Need{Operation: "Create", Topic: need.Topic}.Explain(err)
+	})
+	if err != nil {
+		return fmt.Errorf("%s topic %q, with %d partitions and the settings %v: %w", need.Role, need.Topic, need.Partitions, slices.Sorted(maps.Keys(settings)), err)
+	}
+	rt.log.Info("created topic", "topic", need.Topic, "partitions", need.Partitions)
+	return nil
+}
+
+func (rt *Runtime) awaitTopic(ctx context.Context, need graph.Need) (topic *record.Topic, err error) {
+	err = rt.cluster.Retry(ctx, "wait for a new topic", func() error {
+		found, err := rt.cluster.Describe(ctx, need.Topic)
+		if topic = found[need.Topic]; err == nil && (topic == nil || topic.Partitions < need.Partitions && need.Role != graph.RoleDeadLetters) {
+			err = fmt.Errorf("topic %q with %d partitions: %w", need.Topic, need.Partitions, kerr.UnknownTopicOrPartition)
+		}
+		return err
+	})
+	return topic, err
+}

@@ -1,0 +1,221 @@
+package eos
+
+import (
+	"context"
+	"encoding/hex"
+	"errors"
+	"fmt"
+	"maps"
+	"slices"
+	"strings"
+	"sync"
+	"time"
+
+	"github.com/weirstream/weir/eos/internal/txn"
+	"github.com/weirstream/weir/internal/graph"
+	"github.com/weirstream/weir/internal/kafka"
+	"github.com/weirstream/weir/internal/meta"
+	"github.com/weirstream/weir/internal/record"
+	"github.com/weirstream/weir/internal/task"
+)
+
+// topics is what the instance knows of the topics that it uses.
+type topics struct {
+	rt *Runtime
+
+	// As found at start.
+	version2 bool
+	notes    meta.Notes
+	first    map[string]*record.Topic
+	manifest *meta.Manifest
+
+	refreshing sync.Mutex
+
+	mu     sync.Mutex
+	known  map[string]*record.Topic
+	layout graph.Layout
+}
+
+// prepare checks the cluster against the topology, and the topology against
+// what earlier deployments stored. It changes nothing unless all is well.
+func (t *topics) prepare(ctx context.Context) (err error) {
+	rt := t.rt
+	if t.version2, err = txn.Version2(ctx, rt.cluster); err != nil {
+		return err
+	}
+	found, err := t.find(ctx)
+	if err != nil {
+		return err
+	}
+	if topic := found[rt.graph.Meta]; topic != nil {
+		if t.notes, err = meta.ReadNotes(ctx, rt.cluster, topic); err != nil {
+			return err
+		}
+	}
+	if err := t.notes.Interrupted(); err != nil {
+		return err
+	}
+	if err := t.checkDeployment(found); err != nil {
+		return err
+	}
+	if err := t.settle(ctx, found); err != nil {
+		return err
+	}
+	t.first, t.manifest = maps.Clone(found), meta.Describe(rt.graph, t.layout, found)
+	t.manifest.Succeed(t.notes.Manifest)
+	return nil
+}
+
+// find describes the topics that the topology names. One that should be there
+// gets a moment, since a broker may not have heard of a new one yet.
+func (t *topics) find(ctx context.Context) (map[string]*record.Topic, error) {
+	const tries, pause = 5, 200 * time.Millisecond
+	g := t.rt.graph
+	needed := slices.Concat(g.Inputs(), g.Outputs)
+	names := slices.Concat(needed, g.DeadLetters, g.Internal())
+	slices.Sort(names)
+	for try := 1; ; try++ {
+		found, err := t.rt.cluster.Describe(ctx, slices.Compact(slices.Clone(names))...)
+		if err != nil {
+			return nil, err
+		}
+		var missing []string
+		for _, name := range needed {
+			if quoted := fmt.Sprintf("%q", name); found[name] == nil && !slices.Contains(missing, quoted) {
+				missing = append(missing, quoted)
+			}
+		}
+		if len(missing) == 0 {
+			return found, nil
+		}
+		if try == tries || !sleep(ctx, pause) {
+			return nil, fmt.Errorf("the topology reads or writes topics that do not exist: %s; create them, or correct their names", strings.Join(missing, ", "))
+		}
+	}
+}
+
+func (t *topics) checkDeployment(found map[string]*record.Topic) error {
+	last, cfg := t.notes.Manifest, &t.rt.cfg
+	if last == nil {
+		return nil
+	}
+	var errs []error
+	next := meta.Describe(t.rt.graph, graph.Layout{}, found)
+	if breaks := last.Breaks(next); len(breaks) > 0 {
+		errs = append(errs, cfg.refuse(AllowTopologyChange, "the topology does not fit what the app has stored: "+strings.Join(breaks, "; "), "deploy it all the same"))
+	}
+	for _, s := range t.rt.graph.Stores() {
+		old, _ := last.Store(s.Name)
+		if old == nil || old.TopicID == "" || old.Topic != s.Changelog {
+			continue
+		}
+		if topic := found[s.Changelog]; topic == nil || hex.EncodeToString(topic.ID[:]) != old.TopicID {
+			errs = append(errs, cfg.refuse(AllowLostState, fmt.Sprintf("changelog %q was deleted, and the content of store %q with it", s.Changelog, s.Name),
+				"go on with what that topic holds now"))
+		}
+	}
+	return errors.Join(errs...)
+}
+
+// settle works out the layout, brings the app's own topics in line, and publishes both.
+func (t *topics) settle(ctx context.Context, found map[string]*record.Topic) error {
+	layout, err := t.rt.graph.Layout(func(name string) int32 {
+		if topic := found[name]; topic != nil {
+			return topic.Partitions
+		}
+		return 0
+	})
+	if err != nil {
+		return err
+	}
+	if err := t.rt.provision(ctx, layout, found); err != nil {
+		return err
+	}
+	t.mu.Lock()
+	defer t.mu.Unlock()
+	t.known, t.layout = found, layout
+	return nil
+}
+
+// refresh looks at the topics again. If partitions or settings have changed,
+// the tasks reopen and the group rebalances.
+func (t *topics) refresh(ctx context.Context) error {
+	t.refreshing.Lock()
+	defer t.refreshing.Unlock()
+	t.mu.Lock()
+	known := maps.Clone(t.known)
+	t.mu.Unlock()
+	found, err := t.rt.cluster.Describe(ctx, slices.Collect(maps.Keys(known))...)
+	if err != nil {
+		return err
+	}
+	changed := false
+	for name, old := range known {
+		now := found[name]
+		if now == nil || now.ID != old.ID || now.Partitions < old.Partitions {
+			// The broker may be behind. If the topic is gone, its next use says so.
+			continue
+		}
+		if now.Partitions > old.Partitions && slices.ContainsFunc(t.rt.graph.Globals, func(g graph.Global) bool { return g.Topic == name }) {
+			return fmt.Errorf("topic %q of a global table has grown from %d to %d partitions: restart, which reads it anew", name, old.Partitions, now.Partitions)
+		}
+		if *now != *old {
+			known[name], changed = now, true
+		}
+	}
+	if !changed {
+		return nil
+	}
+	if err := t.settle(ctx, known); err != nil {
+		return err
+	}
+	t.rt.log.Info("topics have changed; reopening the tasks")
+	t.rt.slots.reopen()
+	t.rt.group.rejoin("topics")
+	return nil
+}
+
+// get describes a topic that the topology names.
+func (t *topics) get(name string) *record.Topic {
+	t.mu.Lock()
+	defer t.mu.Unlock()
+	return t.known[name]
+}
+
+// lookUp describes any topic, such as one whose name a record decides.
+func (t *topics) lookUp(ctx context.Context, name string) (*record.Topic, error) {
+	if topic := t.get(name); topic != nil {
+		return topic, nil
+	}
+	found, err := t.rt.cluster.Describe(ctx, name)
+	switch {
+	case kafka.Fatal(err):
+		return nil, fmt.Errorf("%w, or may not be used: %w", task.ErrNoTopic, err)
+	case err != nil:
+		return nil, err
+	case found[name] == nil:
+		return nil, task.ErrNoTopic
+	}
+	t.mu.Lock()
+	defer t.mu.Unlock()
+	t.known[name] = found[name]
+	return found[name], nil
+}
+
+// tasks returns how many tasks each sub-topology has. The map is never modified.
+func (t *topics) tasks() map[string]int32 {
+	t.mu.Lock()
+	defer t.mu.Unlock()
+	return t.layout.Tasks
+}
+
+// firstSeen returns how many partitions a topic had when the app first read it.
+func (t *topics) firstSeen(name string) int32 {
+	n := t.first[name].Partitions
+	for p, count := range t.notes.Opened {
+		if p.Topic == name {
+			n = min(n, count)
+		}
+	}
+	return n
+}
