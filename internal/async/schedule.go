@@ -15,6 +15,7 @@ type pending struct {
 	answered bool
 
 	arrived, streamTime int64
+	timestamp           int64
 	topic               string
 	offset              int64
 

@@ -82,7 +82,7 @@ func Open(t *task.Task, spec *task.StoreSpec, config Config, codec Codec) *Step 
 	s.restore()
 	t.AddChore(caller{s})
 	t.AddChore(emitter{s})
-	t.AddBuffer(func() bool { return s.all.Len() >= s.Pending }, s.streamTime)
+	t.AddBuffer(s)
 	t.AddBacklog(s.backlog)
 	t.AddStage(s.callStage, s.replayCall)
 	t.AddStage(s.resultStage, s.replayResult)
@@ -134,7 +134,7 @@ func (s *Step) add(key, value []byte, id uuid.UUID) error {
 // track notes e, which is stored under nextSeq.
 func (s *Step) track(e *entry) *pending {
 	p := &pending{
-		seq: s.nextSeq, arrived: e.arrived, streamTime: e.streamTime, topic: e.topic, offset: e.Offset,
+		seq: s.nextSeq, arrived: e.arrived, streamTime: e.streamTime, timestamp: e.Timestamp, topic: e.topic, offset: e.Offset,
 		keyed: e.Key != nil, lane: xxhash.Sum64(e.Key),
 	}
 	p.place = s.all.PushBack(p)
@@ -195,11 +195,20 @@ func (s *Step) oldest() *pending {
 	return nil
 }
 
-func (s *Step) streamTime() (at int64, held, leaving bool) {
+// Full is part of [task.Buffer].
+func (s *Step) Full() bool { return s.all.Len() >= s.Pending }
+
+// Horizon is part of [task.Buffer]. Later steps see stream time as it was when
+// the oldest record arrived, and no record that overtakes that one takes their
+// clocks past its timestamp.
+func (s *Step) Horizon() task.Horizon {
+	h := task.Horizon{StreamTime: math.MaxInt64, Clocks: math.MaxInt64}
 	if p := s.oldest(); p != nil {
-		return p.streamTime, true, p == s.leaving
+		if h.StreamTime = p.streamTime; p != s.leaving {
+			h.Clocks = p.timestamp
+		}
 	}
-	return 0, false, false
+	return h
 }
 
 func (s *Step) backlog() (task.Backlog, bool) {

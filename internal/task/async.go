@@ -1,6 +1,7 @@
 package task
 
 import (
+	"math"
 	"slices"
 	"time"
 )
@@ -28,25 +29,29 @@ func (t *Task) Launch(c Call) {
 	go c.Run()
 }
 
-// buffer is a step that keeps records back.
+// Buffer is a step that keeps records back.
+type Buffer interface {
+	// Full pauses the task's input, and the chores of the steps that feed this one.
+	Full() bool
+	// Horizon is how far time may go behind the step, so that waiting makes no record late.
+	Horizon() Horizon
+}
+
+// Horizon holds limits to time, which are math.MaxInt64 where there is none.
+type Horizon struct {
+	StreamTime int64 // to the task's stream time
+	Clocks     int64 // to the clocks that steps keep for themselves
+}
+
 type buffer struct {
+	Buffer
 	before, behind []bool // by step index: whether that step feeds this one, or is fed by it
-	full           func() bool
-	streamTime     func() (at int64, held, leaving bool)
 }
 
 // AddBuffer says that the step being built keeps records back.
-//
-// While full returns true, the task's input pauses, and so do the chores of
-// the steps that feed this one.
-//
-// While it holds records, streamTime returns what stream time was when the
-// oldest arrived. Steps behind this one see no later time, so that waiting
-// never makes a record late; and until the oldest is itself leaving, no record
-// that overtakes it takes their own clocks any further.
-func (t *Task) AddBuffer(full func() bool, streamTime func() (at int64, held, leaving bool)) {
+func (t *Task) AddBuffer(held Buffer) {
 	step, n := t.frame.step, len(t.plan.Steps)
-	b := buffer{make([]bool, n), make([]bool, n), full, streamTime}
+	b := buffer{held, make([]bool, n), make([]bool, n)}
 	// A step is declared after its parents, so one pass each way finds them all.
 	for _, s := range t.plan.Steps {
 		b.behind[s.Index] = slices.ContainsFunc(s.Parents, func(p *Step) bool { return p == step || b.behind[p.Index] })
@@ -57,28 +62,27 @@ func (t *Task) AddBuffer(full func() bool, streamTime func() (at int64, held, le
 		}
 	}
 	t.buffers = append(t.buffers, b)
-	t.AddGate(func() bool { return !full() })
+	t.AddGate(func() bool { return !held.Full() })
 }
 
 // paused reports whether chore i would feed a buffer that is full.
 func (t *Task) paused(i int) bool {
 	for _, b := range t.buffers {
-		if i >= t.starters && b.before[t.chores[i].step.Index] && b.full() {
+		if i >= t.starters && b.before[t.chores[i].step.Index] && b.Full() {
 			return true
 		}
 	}
 	return false
 }
 
-// heldBack limits a time to what the current step may see. That is either the
-// task's stream time or, if own, that of the record in hand.
-func (t *Task) heldBack(ms int64, own bool) int64 {
+// horizon is how far time may go in the current step.
+func (t *Task) horizon() Horizon {
+	h := Horizon{math.MaxInt64, math.MaxInt64}
 	for _, b := range t.buffers {
 		if b.behind[t.frame.step.Index] {
-			if at, held, leaving := b.streamTime(); held && (!own || !leaving) {
-				ms = min(ms, at)
-			}
+			limit := b.Horizon()
+			h = Horizon{min(h.StreamTime, limit.StreamTime), min(h.Clocks, limit.Clocks)}
 		}
 	}
-	return ms
+	return h
 }

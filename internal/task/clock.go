@@ -24,7 +24,7 @@ func (t *Task) Observe(clock *Cell) error {
 		return Permanent(fmt.Errorf("its timestamp %s is more than %s ahead of the clock, and would close windows early: fix the producer, or raise Builder.MaxClockSkew",
 			formatMillis(ts), t.plan.MaxAhead))
 	}
-	clock.Advance(t.heldBack(ts, true))
+	clock.Advance(min(ts, t.horizon().Clocks))
 	return nil
 }
 

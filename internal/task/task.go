@@ -161,12 +161,12 @@ func (t *Task) Wake() { t.env.Wake() }
 
 // StreamTime is the largest event time of the task's input so far, that of the
 // record in hand included, or Unset. It is kept only if the plan is clocked.
-// Behind an async step it waits for the pending records: see [Task.AddBuffer].
+// Behind an async step it waits for the pending records: see [Buffer].
 func (t *Task) StreamTime() int64 {
 	if t.clock == nil {
 		return Unset
 	}
-	return t.heldBack(t.clock.Get(), false)
+	return min(t.clock.Get(), t.horizon().StreamTime)
 }
 
 // Fatal stops the app with err, whatever the failure policy and whether or not
