@@ -1,6 +1,7 @@
 package task
 
 import (
+	"maps"
 	"slices"
 	"sync"
 
@@ -85,13 +86,17 @@ func (t *Task) Seal() *Epoch {
 		in.sealed = in.position()
 		e.Offsets[in.index] = in.sealed
 	}
+	// Cells that no step asked for are kept: in a rolling upgrade they are a newer topology's.
+	e.Cells = maps.Clone(t.env.Cells)
 	for _, c := range t.cells {
-		if c.value != Unset {
-			if e.Cells == nil {
-				e.Cells = make(map[string]int64, len(t.cells))
-			}
-			e.Cells[c.name] = c.value
+		if c.value == Unset {
+			delete(e.Cells, c.name)
+			continue
 		}
+		if e.Cells == nil {
+			e.Cells = make(map[string]int64, len(t.cells))
+		}
+		e.Cells[c.name] = c.value
 	}
 	t.publishCounts()
 	t.seq, t.log, t.worked = t.seq+1, newLog(), false

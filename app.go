@@ -1,0 +1,73 @@
+// Package weir runs a stream-processing topology on Kafka, exactly once: each
+// record's outputs, state changes and offset commit in one transaction.
+//
+// [Main] makes a whole program of a topology, with flags, signals and an HTTP
+// endpoint. [New] is for a host program that has its own.
+package weir
+
+import (
+	"context"
+	"errors"
+	"net/http"
+
+	"github.com/weirstream/weir/eos"
+	"github.com/weirstream/weir/internal/graph"
+	"github.com/weirstream/weir/internal/serve"
+	"github.com/weirstream/weir/query"
+	"github.com/weirstream/weir/topology"
+)
+
+// App is one instance of an app. Its methods are safe for concurrent use.
+type App struct {
+	runtime *eos.Runtime
+	service *serve.Service
+}
+
+// New checks the configuration and the topology that build declares, and lists
+// all their mistakes. It does no I/O, and touches no flags, signals or globals.
+func New(cfg Config, build func(*topology.Builder)) (*App, error) {
+	cfg = cfg.withDefaults()
+	g, err := compile(cfg, build)
+	if err = errors.Join(cfg.check(), err); err != nil {
+		return nil, err
+	}
+	return newApp(cfg, g), nil
+}
+
+func compile(cfg Config, build func(*topology.Builder)) (*graph.Graph, error) {
+	if cfg.AppID == "" {
+		return nil, errors.New("the app has no ID: set --app-id or Config.AppID")
+	}
+	b := graph.NewBuilder(cfg.AppID, cfg.Topics.Rename)
+	build((*topology.Builder)(b))
+	return b.Compile()
+}
+
+func newApp(cfg Config, g *graph.Graph) *App {
+	settings := cfg.runtime()
+	runtime := eos.New(g, settings)
+	return &App{runtime, serve.New(runtime, serve.Options{Token: cfg.Token, Logger: settings.Logger})}
+}
+
+// Run runs the app until ctx ends. It then commits, leaves the group and returns
+// nil, all within Config.ShutdownTimeout. It rides out lost brokers and lost
+// tasks, and returns an error only for what a person must resolve. An App runs once.
+func (a *App) Run(ctx context.Context) error {
+	defer a.service.Close()
+	return a.runtime.Run(ctx)
+}
+
+// Handler returns the HTTP endpoint, which may be mounted under a prefix with
+// [http.StripPrefix]. Config.Advertise says where.
+func (a *App) Handler() http.Handler { return a.service.Handler() }
+
+// Queries returns what the functions of package query read from.
+func (a *App) Queries() *query.Service { return (*query.Service)(a.service) }
+
+// Live returns an error once the app has failed or stopped. A restore or an
+// outage of the brokers is neither.
+func (a *App) Live() error { return a.runtime.Live() }
+
+// Ready returns an error unless every task assigned to this instance is
+// running, and none is left to warm up.
+func (a *App) Ready() error { return a.runtime.Ready() }

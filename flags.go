@@ -1,0 +1,97 @@
+package weir
+
+import (
+	"errors"
+	"flag"
+	"log/slog"
+	"math"
+	"os"
+	"path"
+	"runtime/debug"
+	"strings"
+
+	"github.com/dustin/go-humanize"
+	"github.com/peterbourgon/ff/v3"
+
+	"github.com/weirstream/weir/internal/connect"
+)
+
+// mainFlags are the flags that set no field of Config.
+type mainFlags struct {
+	listen listenFlags
+}
+
+// parseFlags overrides cfg, whose values are the flags' defaults.
+func parseFlags(fs *flag.FlagSet, args []string, cfg *Config) (*mainFlags, error) {
+	var f mainFlags
+	kafka := connect.Flags{Brokers: cfg.Brokers}
+	kafka.Register(fs)
+	f.listen.register(fs, cfg)
+	fs.StringVar(&cfg.AppID, "app-id", cfg.AppID, "`ID` of the app: its consumer group, and the prefix of its internal topics")
+	fs.StringVar(&cfg.StateDir, "state-dir", cfg.StateDir, "`directory` of local state (default weir-state/APP-ID)")
+	fs.StringVar(&cfg.InstanceID, "instance-id", cfg.InstanceID, "`ID` of this instance (default: a random one, kept in the state directory)")
+	fs.StringVar(&cfg.Rack, "rack", cfg.Rack, "`name` of this instance's rack or zone, which standbys avoid sharing")
+	fs.IntVar(&cfg.Standbys, "standbys", cfg.Standbys, "`number` of other instances that keep a copy of each task's state")
+	fs.Var((*byteSize)(&cfg.Memory), "memory", "`size` of the budget for queues, pending writes and caches")
+	fs.DurationVar(&cfg.CommitInterval, "commit-interval", cfg.CommitInterval, "least time between two transactions")
+	fs.DurationVar(&cfg.SessionTimeout, "session-timeout", cfg.SessionTimeout, "how long a silent instance keeps its tasks")
+	fs.DurationVar(&cfg.TransactionTimeout, "transaction-timeout", cfg.TransactionTimeout, "when the brokers abort an open transaction")
+	fs.DurationVar(&cfg.ShutdownTimeout, "shutdown-timeout", cfg.ShutdownTimeout, "longest time to stop")
+	fs.IntVar(&cfg.Topics.Replication, "replication", cfg.Topics.Replication, "replication `factor` of internal topics (default: the brokers')")
+	fs.BoolVar(&cfg.Topics.CheckOnly, "no-create-topics", cfg.Topics.CheckOnly, "only check the internal topics")
+	fs.Func("topic-setting", "`name=value` to create internal topics with; repeatable", func(s string) error {
+		name, value, ok := strings.Cut(s, "=")
+		if !ok {
+			return errors.New("write it as name=value")
+		}
+		if cfg.Topics.Settings == nil {
+			cfg.Topics.Settings = map[string]string{}
+		}
+		cfg.Topics.Settings[name] = value
+		return nil
+	})
+	fs.Func("allow", "`refusals` to go past, with commas between: "+strings.Join(allowances, ", "), func(s string) error {
+		for a := range strings.SplitSeq(s, ",") {
+			cfg.Allow = append(cfg.Allow, Allowance(strings.TrimSpace(a)))
+		}
+		return nil
+	})
+	var level slog.Level
+	fs.TextVar(&level, "log-level", level, "least `level` to log: debug, info, warn or error")
+	asJSON := fs.Bool("log-json", false, "log as JSON lines")
+
+	if err := ff.Parse(fs, args, ff.WithEnvVarPrefix("WEIR")); err != nil {
+		return nil, err
+	}
+	opts, err := kafka.Options()
+	cfg.Brokers, cfg.Kafka = kafka.Brokers, append(cfg.Kafka, opts...)
+	if o := (&slog.HandlerOptions{Level: level}); cfg.Logger == nil && *asJSON {
+		cfg.Logger = slog.New(slog.NewJSONHandler(os.Stderr, o))
+	} else if cfg.Logger == nil {
+		cfg.Logger = slog.New(slog.NewTextHandler(os.Stderr, o))
+	}
+	return &f, err
+}
+
+// programName is the default app ID: the last element of the main package's
+// path. The binary's name would make a new app of a renamed file.
+func programName() string {
+	info, ok := debug.ReadBuildInfo()
+	if !ok || info.Path == "" || info.Path == "command-line-arguments" {
+		return ""
+	}
+	return path.Base(info.Path)
+}
+
+type byteSize int64
+
+func (b *byteSize) String() string { return strings.ReplaceAll(humanize.IBytes(uint64(*b)), " ", "") }
+
+func (b *byteSize) Set(s string) error {
+	n, err := humanize.ParseBytes(s)
+	if err != nil || n > math.MaxInt64 {
+		return errors.New("write a size such as 256MiB or 2GiB")
+	}
+	*b = byteSize(n)
+	return nil
+}

@@ -1,0 +1,111 @@
+package weir
+
+import (
+	"cmp"
+	"context"
+	"errors"
+	"flag"
+	"fmt"
+	"os"
+	"os/signal"
+	"syscall"
+
+	"github.com/weirstream/weir/internal/launch"
+	"github.com/weirstream/weir/topology"
+)
+
+// Option changes what [Main] does.
+type Option func(*launch.Options[Config])
+
+// Defaults lets code set the configuration, before flags and the environment override it.
+func Defaults(set func(*Config)) Option {
+	return func(o *launch.Options[Config]) { set(o.Config) }
+}
+
+// Main runs a topology as the whole program. It adds its flags to those of
+// package flag and parses them all, also from variables such as WEIR_BROKERS,
+// and then calls build. It serves the endpoint, runs until SIGTERM or SIGINT,
+// and returns once the app has stopped.
+//
+// It exits the process with status 2 if the flags, the configuration or the
+// topology are wrong, and with 1 if the app fails.
+func Main(build func(*topology.Builder), options ...Option) {
+	ctx, stop := signal.NotifyContext(context.Background(), syscall.SIGTERM, os.Interrupt)
+	context.AfterFunc(ctx, stop) // a second signal ends the process
+	err := runMain(ctx, flag.CommandLine, os.Args[1:], build, options)
+	stop()
+	if err == nil {
+		return
+	}
+	fmt.Fprintln(os.Stderr, "weir:", err)
+	if errors.As(err, new(usageError)) {
+		os.Exit(2)
+	}
+	os.Exit(1)
+}
+
+type usageError struct{ error }
+
+func runMain(ctx context.Context, fs *flag.FlagSet, args []string, build func(*topology.Builder), options []Option) (err error) {
+	cfg := Config{AppID: programName()}
+	o := launch.Options[Config]{Config: &cfg}
+	for _, option := range options {
+		option(&o)
+	}
+	if o.Standin != nil {
+		o.Standin.Register(fs)
+	}
+	cfg = cfg.withDefaults()
+	flags, err := parseFlags(fs, args, &cfg)
+	if err != nil {
+		return usageError{err}
+	}
+	cfg = cfg.withDefaults()
+	g, err := compile(cfg, build)
+	if err != nil {
+		return usageError{err}
+	}
+
+	standin := o.Standin
+	if len(cfg.Brokers) > 0 {
+		standin = nil
+	}
+	if standin != nil {
+		seeds, stateDir, startErr := standin.Start(ctx, g)
+		if startErr != nil {
+			return startErr
+		}
+		defer func() { err = errors.Join(err, standin.Close()) }()
+		cfg.Brokers, cfg.StateDir = seeds, cmp.Or(cfg.StateDir, stateDir)
+	}
+	endpoint, err := flags.listen.open(&cfg)
+	if err != nil {
+		return err
+	}
+	defer endpoint.close()
+	if err := cfg.check(); err != nil {
+		return usageError{err}
+	}
+	app := newApp(cfg, g)
+	endpoint.serve(app)
+	if standin == nil {
+		return app.Run(ctx)
+	}
+
+	ctx, stop := context.WithCancel(ctx)
+	beside := make(chan error, 1)
+	go func() {
+		defer stop()
+		if err := standin.Run(ctx, launch.App{Instance: app.runtime, Queries: app.service, URL: cfg.Advertise}); ctx.Err() == nil {
+			beside <- err
+		}
+	}()
+	err = app.Run(ctx)
+	stop()
+	select {
+	case besideErr := <-beside:
+		return errors.Join(err, besideErr)
+	default: // it was interrupted, perhaps in a read that no context ends
+		return err
+	}
+}
