@@ -1,6 +1,7 @@
 package topology
 
 import (
+	"fmt"
 	"time"
 
 	"github.com/weirstream/weir/internal/graph"
@@ -90,10 +91,8 @@ func newTableStore[K, V any](n *graph.Node, store state.Rows[K, V]) *tableStore[
 		s.versioned = (*stores.Versioned[K, V])(&store)
 		s.spec, s.codecs = s.versioned.Spec(), s.versioned.Codecs()
 	}
-	if n.Uses(s.spec); s.spec == nil {
-		s.spec = &task.StoreSpec{Name: n.Step.Name} // so that later steps can be checked
-	} else {
-		n.Builder().Claim("table", s.spec.Name)
+	if n.Owns(s.spec); s.spec == nil {
+		s.spec = &task.StoreSpec{Name: fmt.Sprintf("missing-%p", s)} // so that later steps can be checked
 	}
 	return s
 }

@@ -43,6 +43,7 @@ type Node struct {
 
 	builder *Builder
 	parents []*Node
+	owned   *task.StoreSpec
 }
 
 // Global is a store that every instance fills from all partitions of a topic.
@@ -157,6 +158,15 @@ func (n *Node) Uses(stores ...*task.StoreSpec) {
 			n.Uses(s.Companions...)
 		}
 	}
+}
+
+// Owns is Uses for the store in which the step keeps a table, as no other step may.
+func (n *Node) Owns(s *task.StoreSpec) {
+	n.Uses(s)
+	if i := slices.IndexFunc(n.builder.nodes, func(other *Node) bool { return other.owned == s }); s != nil && i >= 0 {
+		n.Errorf("store %q already holds the table of step %q: give each table its own store, or combine streams with Cogroup", s.Name, n.builder.nodes[i].Step.Name)
+	}
+	n.owned = s
 }
 
 // After puts the step in the same task as parent, and shows it as fed by parent.
