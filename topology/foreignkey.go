@@ -54,6 +54,7 @@ type foreignJoin[K, L, F, R, O any] struct {
 func joinForeignKey[K, L, F, R, O any](kind string, left Table[K, L], right Table[F, R], store state.Rows[K, O], refer func(K, L) (F, bool, error), l lookup[K, L, R, O]) Table[K, O] {
 	b := left.builder()
 	ask, serve, resolve := b.Add("subscribe", ""), b.Add("answer", ""), b.Add(kind, "")
+	ask.PartOf, serve.PartOf = resolve, resolve
 	j := &foreignJoin[K, L, F, R, O]{lookup: l, leftTable: left, rightTable: right, refer: refer, results: newTableStore(resolve, store)}
 	name, keys := j.results.spec.Name, right.key.Name()+","+left.key.Name()
 	j.tickets = &task.StoreSpec{Name: name + "-tickets", Kind: "tickets/1", KeyFormat: left.key.Name(), ValueFormat: right.key.Name(), Hidden: true}
@@ -225,7 +226,7 @@ func (s *foreignServer[F, R]) request(foreign, value []byte) error {
 	if err != nil {
 		return t.Fatal(unreadableMessage(t, err))
 	}
-	if err := s.note(foreign, r); err != nil || r.action == unsubscribe {
+	if noted, err := s.note(foreign, r); !noted || r.action == unsubscribe {
 		return err
 	}
 	f, err := s.right.key.Decode(t.Context(), s.keyField, foreign)
@@ -239,8 +240,11 @@ func (s *foreignServer[F, R]) request(foreign, value []byte) error {
 	if row.Found {
 		t.SetTimestamp(max(t.Timestamp(), row.Timestamp))
 	}
+	if r.action == retract {
+		return s.send(r.partition, r.key, answer{})
+	}
 	a := answer{ticket: r.ticket, quiet: r.action == subscribeQuietly}
-	if a.row, err = s.encode(row.Value, row.Found && r.action != retract); err != nil {
+	if a.row, err = s.encode(row.Value, row.Found); err != nil {
 		return err
 	}
 	return s.send(r.partition, r.key, a)

@@ -19,7 +19,7 @@ import (
 // request is the value of a record whose key is a right row's.
 type request struct {
 	action    int64
-	ticket    int64
+	ticket    int64  // that the subscription begins or ends with
 	partition int32  // of the left task, whatever partitioner put its row there
 	key       []byte // of the left row
 }
@@ -97,13 +97,13 @@ type asker struct {
 // ask makes a left row refer to a right key, or to none if that is nil.
 func (a *asker) ask(key, foreign []byte) error {
 	t := a.task
-	_, before, err := readTicket(a.tickets, key)
+	ticket, before, err := readTicket(a.tickets, key)
 	moved := before != nil && (foreign == nil || !bytes.Equal(before, foreign))
 	switch {
 	case moved && foreign == nil && !a.leftJoin:
-		err = a.send(before, retract, 0, key)
+		err = a.send(before, retract, ticket, key)
 	case moved:
-		err = a.send(before, unsubscribe, 0, key)
+		err = a.send(before, unsubscribe, ticket, key)
 	}
 	if err != nil {
 		return err
@@ -117,7 +117,8 @@ func (a *asker) ask(key, foreign []byte) error {
 		}
 		return cmp.Or(err, a.tickets.Put(key, nil, t.Timestamp()))
 	}
-	ticket, action := a.last.Advance(max(a.last.Get(), 0)+1), int64(subscribeQuietly)
+	ticket = a.last.Advance(max(a.last.Get(), ticket) + 1)
+	action := int64(subscribeQuietly)
 	if moved || a.leftJoin {
 		action = subscribe
 	}
@@ -169,12 +170,23 @@ func (s *subscriptions) setKey(foreign, key []byte) {
 	s.key = append(append(s.key, foreign...), key...)
 }
 
-func (s *subscriptions) note(foreign []byte, r request) error {
-	if s.setKey(foreign, r.key); r.action == unsubscribe || r.action == retract {
-		return s.data.Put(s.key, nil, s.task.Timestamp())
+// note carries a request out, unless it is a replayed dead letter that a later one has overtaken.
+func (s *subscriptions) note(foreign []byte, r request) (noted bool, _ error) {
+	s.setKey(foreign, r.key)
+	stored, _, err := s.data.Get(s.key)
+	if err != nil {
+		return false, err
 	}
-	s.buf = envelope.Append(s.buf[:0]).Int(r.ticket).Int(int64(r.partition))
-	return s.data.Put(s.key, s.buf, s.task.Timestamp())
+	if current := envelope.Open(stored); current.Int() > r.ticket {
+		return false, s.task.Drop(task.Outdated)
+	}
+	var value []byte
+	if r.action == subscribe || r.action == subscribeQuietly {
+		s.buf = envelope.Append(s.buf[:0]).Int(r.ticket).Int(int64(r.partition))
+		value = s.buf
+	}
+	err = s.data.Put(s.key, value, s.task.Timestamp())
+	return err == nil, err
 }
 
 func (s *subscriptions) send(partition int32, key []byte, a answer) error {

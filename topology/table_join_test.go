@@ -1,6 +1,8 @@
 package topology_test
 
 import (
+	"context"
+	"errors"
 	"fmt"
 	"hash/crc32"
 	"hash/fnv"
@@ -98,6 +100,14 @@ func TestJoinGraceWaitsForTheTableAndSortsTheStream(t *testing.T) {
 		l:k=e@4  > k=e+x@4
 		l:k=f@5  > k=f+x@5`)
 	assert.Equal(t, 1, tblLive(d, "wait"))
+}
+
+func TestJoinGraceJoinsANullKeyAtOnce(t *testing.T) {
+	tblScript(t, func(b *topology.Builder) {
+		table := topology.TableFrom(b, weirtest.RawTopic("r"), state.NewVersioned("r", serde.Bytes(), serde.Bytes(), time.Hour))
+		topology.LeftJoinTable(topology.From(b, weirtest.RawTopic("l")), table,
+			func(_, v []byte, _ *[]byte) ([]byte, error) { return v, nil }, topology.JoinGrace("wait", time.Minute)).To(weirtest.RawTopic("out"))
+	}, `l:k=a@1 l:-=b@2 > -=b@2`)
 }
 
 func TestJoinTablesInner(t *testing.T) {
@@ -218,6 +228,54 @@ func TestForeignKeyResultIsDeletedThoughItsRetractionWasOvertaken(t *testing.T) 
 		l:k=-@2 l:k=b@3                 > k=-@3
 		l:j=b1@4 l:j=b2@5               > j=-@5
 		l:i=z1@6 l:i=z2@7               > i=-@6`)
+}
+
+func TestForeignKeyDeadLettersCanBeReplayedAfterLaterChanges(t *testing.T) {
+	broken := false
+	d := tblScript(t, func(b *topology.Builder) {
+		right := topology.MapTableValues(tblFrom(b, "r"), func(_, v string) (string, error) {
+			if broken {
+				return "", errors.New("broken")
+			}
+			return v, nil
+		})
+		topology.JoinForeignKey(tblFrom(b, "l"), right, tblStore("joined"), func(k, v string) (string, bool, error) {
+			if v == "bad" {
+				return "", false, errors.New("no reference")
+			}
+			return tblRefer(k, v)
+		}, tblPair).OnFailure(processor.DeadLetter("dead")).To(tblOut)
+	}, `r:a=x@0 l:j=bad@0 >`, weirtest.Quiet())
+	require.Len(t, d.DeadLetters("dead"), 1, "the join's policy covers refer")
+
+	broken = true
+	tblPlay(t, d, `l:k=a1@1 l:i=a1@1 >`)
+	broken = false
+	tblPlay(t, d, `l:k=a2@2 > k=a2+x@2`)
+	d.Replay(d.DeadLetters("dead")...)
+	assert.Equal(t, []string{"i=a1+x@1"}, tblRead(d))
+	tblPlay(t, d, `r:a=y@3 > i=a1+y@3 k=a2+y@3`)
+}
+
+// countingCodec writes a string with a prefix that is never the same twice.
+type countingCodec struct{ calls *byte }
+
+func (c countingCodec) Append(_ context.Context, _ serde.Field, dst []byte, v string) ([]byte, error) {
+	*c.calls++
+	return append(append(dst, *c.calls), v...), nil
+}
+
+func (countingCodec) Decode(_ context.Context, _ serde.Field, src []byte) (string, error) {
+	return string(src[1:]), nil
+}
+
+func TestForeignKeyJoinDoesNotDependOnHowLeftRowsEncode(t *testing.T) {
+	tblScript(t, func(b *topology.Builder) {
+		unstable := state.NewKeyValue("l", serde.String(), serde.New[string]("counting", countingCodec{new(byte)}))
+		topology.JoinForeignKey(topology.TableFrom(b, tblTopic("l"), unstable), tblFrom(b, "r"), tblStore("joined"), tblRefer, tblPair).To(tblOut)
+	}, `
+		r:a=x@0 l:k=a@1 > k=a+x@1
+		r:a=y@2         > k=a+y@2`)
 }
 
 func TestForeignKeyJoinOfATableWithItself(t *testing.T) {

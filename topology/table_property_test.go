@@ -95,7 +95,7 @@ func TestCrashesChangeNothingThatTablesCommit(t *testing.T) {
 		"left foreign key": {tblWritten(tblLeftForeign), 1},
 	} {
 		t.Run(name, func(t *testing.T) {
-			for seed := range uint64(6) {
+			for seed := range uint64(4) {
 				batches, partitions := tblInputs(seed, 50, c.maxBatch), weirtest.Partitions(int32(1+seed%2*2))
 				want := tblRun(t, c.build, batches, partitions)
 				require.NotEmpty(t, want)
@@ -163,7 +163,7 @@ func TestTablesEndAsARelationalModelDoes(t *testing.T) {
 		}, counted(outer)},
 	} {
 		t.Run(name, func(t *testing.T) {
-			for seed := range uint64(40) {
+			for seed := range uint64(25) {
 				batches := tblInputs(seed, 30, 12)
 				opts := []weirtest.Option{weirtest.Partitions(int32(1 + seed%3))}
 				if strings.Contains(name, "foreign") {

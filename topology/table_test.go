@@ -2,6 +2,7 @@ package topology_test
 
 import (
 	"errors"
+	"fmt"
 	"strconv"
 	"strings"
 	"testing"
@@ -169,6 +170,20 @@ func TestRateLimitPassesTheLatestOnceTheFirstHasWaited(t *testing.T) {
 	assert.Zero(t, tblLive(d, "limit"))
 }
 
+func TestTableOperatorsWorkOnWindows(t *testing.T) {
+	tblScript(t, func(b *topology.Builder) {
+		counts := topology.CountWindows(topology.From(b, tblTopic("l")), topology.Tumbling(10*time.Millisecond, 0),
+			state.NewWindow("windows", serde.String(), serde.Int64(), time.Hour))
+		busy := counts.Filter(func(_ topology.Windowed[string], n int64) (bool, error) { return n > 1, nil }).
+			LatestPerCommit("latest").RateLimit("limit", 0)
+		tblTrace(topology.Regroup(busy, "by-key", serde.String(), serde.String(), func(w topology.Windowed[string], n int64) (string, string, error) {
+			return w.Key, fmt.Sprintf("%d*%d", w.Start.UnixMilli(), n), nil
+		})).To(tblOut)
+	}, `
+		l:k=a@1 l:k=a@2 l:k=a@3 l:j=a@3 > k=+0*3@3
+		l:k=a@4 l:k=a@11 l:k=a@12       > k=+0*3~0*3+0*4@4 k=+0*3~0*3+0*4+10*2@12`)
+}
+
 func TestIdleTimeoutReleasesWhatTablesAndJoinsHold(t *testing.T) {
 	for name, build := range map[string]func(*topology.Builder){
 		"rate limit": func(b *topology.Builder) { tblFrom(b, "l").RateLimit("limit", 10*time.Millisecond).To(tblOut) },
@@ -184,6 +199,12 @@ func TestIdleTimeoutReleasesWhatTablesAndJoinsHold(t *testing.T) {
 		d.Advance(time.Minute)
 		assert.Equal(t, []string{"k=a@1"}, tblRead(d), name)
 	}
+}
+
+func TestRateLimitRemembersItsClockAcrossACrash(t *testing.T) {
+	d := tblScript(t, func(b *topology.Builder) { tblFrom(b, "l").RateLimit("limit", 10*time.Millisecond).To(tblOut) }, `l:k=a@50 >`)
+	d.Crash()
+	tblPlay(t, d, `l:j=a@1 > j=a@1`)
 }
 
 func TestRegroupBehindARateLimitSubtractsWhatWasAdded(t *testing.T) {
@@ -294,7 +315,7 @@ func TestTableMistakesAreReportedOnce(t *testing.T) {
 		"would leave versions out": func(b *topology.Builder) { tblVersioned(b, "r", 5).LatestPerCommit("latest") },
 		"give that table a serde":  func(b *topology.Builder) { lengths(b).LatestPerCommit("latest") },
 		`two stores are named "r"`: func(b *topology.Builder) { tblFrom(b, "r").LatestPerCommit("r") },
-		"from a computed topic": func(b *topology.Builder) {
+		"can only be written": func(b *topology.Builder) {
 			topology.TableFrom(b, topology.ComputedTopic(coreValueAsKey, serde.String(), serde.String()), tblStore("r"))
 		},
 		"needs that topic's serdes": func(b *topology.Builder) {

@@ -20,7 +20,7 @@ func TableFrom[K, V any](b *Builder, topic Topic[K, V], store state.Rows[K, V], 
 		changes.eventTime = func(k K, v *V) (time.Time, error) { return topic.eventTime(k, *v) }
 	}
 	if topic.choose != nil {
-		b.graph().Errorf("a table cannot be read from a computed topic")
+		changes.name, changes.choose = "computed", func(k K, v *V) (string, error) { return topic.choose(k, *v) } // which From refuses
 	}
 	return FromChanges(From(b, changes, start...), store)
 }

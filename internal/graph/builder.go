@@ -40,6 +40,8 @@ type Node struct {
 	// Failure and Retry replace the topology's.
 	Failure *task.Policy
 	Retry   *task.Retry
+	// PartOf, if set, is the step whose Failure and Retry this one takes.
+	PartOf *Node
 
 	builder *Builder
 	parents []*Node

@@ -85,6 +85,9 @@ func (b *Builder) plan(g *Graph, nodes []*Node) *task.Plan {
 	for i, n := range nodes {
 		step := n.Step
 		step.Index, step.Failure, step.Retry = i, b.settings.Failure, b.settings.Retry
+		if n.PartOf != nil {
+			n.Failure, n.Retry = n.PartOf.Failure, n.PartOf.Retry
+		}
 		if n.Failure != nil {
 			step.Failure = *n.Failure
 		}
