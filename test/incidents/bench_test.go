@@ -1,0 +1,106 @@
+package incidents
+
+import (
+	"errors"
+	"fmt"
+	"math/rand/v2"
+	"runtime"
+	"strconv"
+	"strings"
+	"sync/atomic"
+	"testing"
+	"time"
+
+	"github.com/stretchr/testify/require"
+	"github.com/twmb/franz-go/pkg/kgo"
+
+	"github.com/weirstream/weir/internal/kafkatest"
+	"github.com/weirstream/weir/processor"
+	"github.com/weirstream/weir/topology"
+)
+
+const (
+	callTime = 20 * time.Millisecond
+	keyCount = 10_000
+)
+
+// numbered returns n orders over keyCount keys. Each value begins with its number.
+func numbered(n, padding int) []*kgo.Record {
+	records := make([]*kgo.Record, n)
+	random := rand.New(rand.NewPCG(1, 0)) // so that some records wait for their key
+	for i := range records {
+		records[i] = kafkatest.Record(orders.Name(), strconv.Itoa(random.IntN(keyCount)), strconv.Itoa(i)+strings.Repeat(" ", padding))
+	}
+	return records
+}
+
+// rate returns the orders per second, from sending the first to reading the
+// last committed receipt, and checks that each has one, in its key's order.
+func rate(b *testing.B, n int, build func(*topology.Builder)) float64 {
+	s := openShop(b, kafkatest.Fake(b), 1)
+	defer s.start(build).stop()
+	records := numbered(n, 100)
+	begin := time.Now()
+	s.Produce(records...)
+	got := s.Read(receipts.Name(), n)
+	elapsed := time.Since(begin)
+
+	byKey := func(records []*kgo.Record) map[string][]string {
+		values := map[string][]string{}
+		for _, r := range records {
+			values[string(r.Key)] = append(values[string(r.Key)], string(r.Value))
+		}
+		return values
+	}
+	require.Equal(b, byKey(records), byKey(got))
+	return float64(n) / elapsed.Seconds()
+}
+
+// BenchmarkSlowCalls compares an async step with the same call in an ordinary
+// step, on one partition.
+func BenchmarkSlowCalls(b *testing.B) {
+	call := func(_ processor.Call, _, order string) (string, error) {
+		time.Sleep(callTime)
+		return order, nil
+	}
+	for b.Loop() {
+		serial := rate(b, 150, func(b *topology.Builder) {
+			topology.From(b, orders).Peek(func(_, _ string) error { time.Sleep(callTime); return nil }).To(receipts)
+		})
+		ordered := rate(b, 60_000, checkout(call, topology.Calls{Concurrency: 256}))
+		unordered := rate(b, 60_000, checkout(call, topology.Calls{Concurrency: 256, Unordered: true}))
+		b.ReportMetric(serial, "serial-records/s")
+		b.ReportMetric(ordered/serial, "x-serial-ordered")
+		b.ReportMetric(unordered/serial, "x-serial-unordered")
+	}
+}
+
+// BenchmarkOutage shows how the live heap changes while the service is down and
+// input waits. The broker is in the process, so all input is sent beforehand.
+func BenchmarkOutage(b *testing.B) {
+	heap := func() float64 {
+		var m runtime.MemStats
+		runtime.GC()
+		runtime.GC() // which empties the pools
+		runtime.ReadMemStats(&m)
+		return float64(m.HeapAlloc) / (1 << 20)
+	}
+	for b.Loop() {
+		s := openShop(b, kafkatest.Fake(b), 1)
+		s.Produce(numbered(300_000, 1000)...)
+		before := heap()
+		var calls atomic.Int64
+		in := s.start(checkout(func(processor.Call, string, string) (string, error) {
+			calls.Add(1)
+			return "", errors.New("connection refused")
+		}, topology.Calls{Concurrency: 256, Retry: processor.Retry{Attempts: 4}, Breaker: topology.Breaker{Pause: time.Millisecond}}))
+		begin := time.Now()
+		for _, second := range []int{2, 8, 16} {
+			time.Sleep(time.Duration(second)*time.Second - time.Since(begin))
+			b.ReportMetric(heap()-before, fmt.Sprintf("MiB-at-%ds", second))
+		}
+		b.ReportMetric(float64(calls.Load()), "failed-calls")
+		b.ReportMetric(float64(s.committed(0)), "records-taken")
+		in.stop()
+	}
+}

@@ -1,0 +1,3 @@
+// Package incidents puts to Weir the incidents that an ordinary consumer with
+// slow calls runs into, and measures async steps. See docs/delivery.md.
+package incidents
