@@ -64,7 +64,7 @@ func (j *streamJoin) in(t *task.Task) *joinTask {
 		jt := &joinTask{streamJoin: j, task: t, clock: t.Cell("join:" + j.name), places: t.Cell("queued:" + j.name)}
 		t.AddChore(jt)
 		for i, side := range j.sides {
-			jt.stores[i] = stores.OpenJoinSide(t, side.spec, side.window.keep(), jt.Ready)
+			jt.stores[i] = stores.OpenJoinSide(t, side.spec, jt.clock, side.window.keep(), jt.Ready)
 			t.WhenIdle(jt.clock, func() (int64, bool) {
 				at, _, ok := jt.stores[i].Unmatched.First()
 				return at + jt.wait(i), ok

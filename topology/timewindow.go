@@ -13,7 +13,7 @@ import (
 // all their windows: see [Stream.Late]. Sliding windows also drop null values.
 //
 // The store's retention must be at least the grace, and for sliding windows
-// more than the size and the grace.
+// twice the size more.
 func CountWindows[K, V any](s Stream[K, V], w Windows, store state.Window[K, int64], opts ...WindowOption) Table[Windowed[K], int64] {
 	return aggregateWindows("count-windows", s, w, store, countOne[K, V], opts)
 }
@@ -36,9 +36,9 @@ func aggregateWindows[K, V, A any](kind string, s Stream[K, V], w Windows, store
 	how := windowing[K, V, A]{kind: kind, key: WindowKey(typed.Codecs().Key, w), add: add, err: w.check(), lag: w.grace, needs: w.grace}
 	how.take = func(a *aggregator[K, V, A], k K, v V) (bool, error) { return a.hop(&w, k, v) }
 	if w.sliding {
-		// The end is included, and the oldest open window begins just after a
-		// record that is known only from the window which it ends.
-		how.lag, how.needs, how.dropsNull = w.grace+1, w.grace+w.size+1, true
+		// The end is included. The oldest record that is taken lies a size behind
+		// the grace, and looks at the windows that end up to a size before it.
+		how.lag, how.needs, how.dropsNull = w.grace+1, w.grace+2*w.size, true
 		how.take = func(a *aggregator[K, V, A], k K, v V) (bool, error) { return a.slide(w.size, k, v) }
 	}
 	return how.declare(s, typed, opts)

@@ -64,5 +64,5 @@ func (r *reader) Peek() *record.Record {
 func (r *reader) Pop()                    { r.at++ }
 func (r *reader) Position() int64         { return r.at }
 func (r *reader) Behind() bool            { return r.at < int64(len(*r.log)) }
-func (r *reader) End() (int64, time.Time) { return int64(len(*r.log)), r.clock.now() }
+func (r *reader) End() (int64, time.Time) { return int64(len(*r.log)), r.clock.lastContact() }
 func (r *reader) MoveTo(offset int64)     { r.at = offset }

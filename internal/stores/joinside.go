@@ -39,23 +39,24 @@ type JoinSide struct {
 
 	all           *Agenda
 	clock, serial *task.Cell
+	joinClock     *task.Cell // behind an async step, it may be behind the side's
 	keep          int64
 	key, item     []byte
 }
 
 // OpenJoinSide opens a side that keeps records until one that is keep later
 // arrives on the same side. None is deleted while held returns true.
-func OpenJoinSide(t *task.Task, spec *task.StoreSpec, keep int64, held func() bool) *JoinSide {
+func OpenJoinSide(t *task.Task, spec *task.StoreSpec, joinClock *task.Cell, keep int64, held func() bool) *JoinSide {
 	store := t.Store(spec)
 	s := &JoinSide{
 		Store: store, Unmatched: NewAgenda(store, laneUnmatched), all: NewAgenda(store, laneExpiry),
-		clock: t.Cell(clockCell(spec.Name)), serial: t.Cell("serial:" + spec.Name), keep: keep,
+		clock: t.Cell(clockCell(spec.Name)), serial: t.Cell("serial:" + spec.Name), joinClock: joinClock, keep: keep,
 	}
 	t.AddChore(&sweeper{agenda: s.all, horizon: s.horizon, held: held, expire: s.expire})
 	return s
 }
 
-func (s *JoinSide) horizon() int64 { return before(s.clock.Get(), s.keep-1) }
+func (s *JoinSide) horizon() int64 { return before(min(s.clock.Get(), s.joinClock.Get()), s.keep-1) }
 
 // Keeps reports whether a record of that time is recent enough to be stored.
 func (s *JoinSide) Keeps(at int64) bool { return at >= s.horizon() }
