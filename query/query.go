@@ -36,6 +36,8 @@ var (
 	ErrUnknownStore error = serve.UnknownStore
 	// ErrUndecodable means that a serde failed on a stored row. The app runs on.
 	ErrUndecodable error = serve.Undecodable
+	// ErrForgotten means that the time given to [AsOf] is before the store's history.
+	ErrForgotten error = serve.Forgotten
 	// ErrMoved ends a watch when a task that it covers stops running where it ran.
 	ErrMoved error = serve.Moved
 	// ErrSlow ends a watch whose changes are not read fast enough.

@@ -14,7 +14,7 @@ type Row struct {
 	Value     []byte `json:"v"` // nil in a change that deletes
 	Timestamp int64  `json:"t,omitempty"`
 	Start     int64  `json:"s,omitempty"` // of a window or session
-	End       int64  `json:"e,omitempty"`
+	End       int64  `json:"e,omitempty"` // of those, or of a version that is not the latest
 	Partition int32  `json:"p,omitempty"`
 }
 
@@ -94,7 +94,7 @@ func (a *Answer) Next() string {
 		return ""
 	}
 	last := a.Rows[len(a.Rows)-1]
-	last.Value, last.Timestamp = nil, 0
+	last.Value, last.Timestamp, last.End = nil, 0, 0
 	text, _ := json.Marshal(cursor{cursorVersion, last}) // numbers and bytes only
 	return base64.RawURLEncoding.EncodeToString(text)
 }

@@ -18,6 +18,7 @@ const (
 	Unavailable  Code = "unavailable"
 	Behind       Code = "behind"
 	Undecodable  Code = "undecodable"
+	Forgotten Code = "forgotten"
 	Moved        Code = "moved"
 	Slow         Code = "slow"
 
@@ -44,6 +45,8 @@ func (c Code) status() int {
 		return http.StatusNotFound
 	case wrongMethod:
 		return http.StatusMethodNotAllowed
+	case Forgotten:
+		return http.StatusGone
 	case TooLarge:
 		return http.StatusRequestEntityTooLarge
 	case Undecodable:

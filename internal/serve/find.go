@@ -2,6 +2,7 @@ package serve
 
 import (
 	"context"
+	"errors"
 	"hash/crc32"
 	"hash/fnv"
 	"slices"
@@ -53,8 +54,8 @@ func (e *errand) seek(keys [][]byte, round int) (asks []ask, last bool) {
 // Get looks the query's keys up. The answer has a row for each that exists, in
 // their order. Every partition has denied having the others.
 func (s *Service) Get(ctx context.Context, st *Store, q *Query) (answer Answer, err error) {
-	if st.layout.get == nil || q.AsOf != nil && st.layout.kind != "versioned" {
-		return answer, st.unsuited()
+	if err := q.suits(st); err != nil {
+		return answer, err
 	}
 	err = s.begin(ctx, st, q, func(ctx context.Context, e *errand) error {
 		found, size, left := map[string]Row{}, 0, q.Keys
@@ -79,7 +80,7 @@ func (s *Service) Get(ctx context.Context, st *Store, q *Query) (answer Answer, 
 				}
 				return nil
 			})
-			if err != nil && round != otherRound { // the last round asks those partitions again
+			if err != nil && (round != otherRound || !errors.Is(err, Unavailable)) { // the last round asks again
 				return err
 			}
 		}
@@ -97,8 +98,8 @@ func (s *Service) Get(ctx context.Context, st *Store, q *Query) (answer Answer, 
 // Scan returns a page of the rows that the query covers, from all partitions.
 // The windows of a single key are sought as a key is.
 func (s *Service) Scan(ctx context.Context, st *Store, q *Query) (answer Answer, err error) {
-	if st.layout.scan == nil || q.AsOf != nil && st.layout.kind != "versioned" {
-		return answer, st.unsuited()
+	if err := q.suits(st); err != nil {
+		return answer, err
 	}
 	err = s.begin(ctx, st, q, func(ctx context.Context, e *errand) error {
 		take := func(a Answer) error { answer.merge(q, a); return nil }
@@ -121,6 +122,3 @@ func (s *Service) Scan(ctx context.Context, st *Store, q *Query) (answer Answer,
 	return answer, err
 }
 
-func (st *Store) unsuited() error {
-	return Invalid.Errorf("store %q is a %s store, which does not answer this kind of query", st.Name, st.layout.kind)
-}

@@ -108,12 +108,10 @@ func (s *Service) serveKeySpans(w http.ResponseWriter, r *http.Request, t target
 	if err != nil {
 		return err
 	}
-	key, err := c.key(t.key)
-	if err != nil {
+	if err := c.only(t.key); err != nil {
 		return err
 	}
 	c.times()
-	c.query.Between(key, key)
 	return s.servePage(w, c)
 }
 

@@ -10,6 +10,8 @@ import (
 	"net/http"
 	"strings"
 	"time"
+
+	"github.com/weirstream/weir/internal/task"
 )
 
 // route is the handlers of a path, by method.
@@ -25,8 +27,16 @@ func (s *Service) addRoutes() {
 		"/v1/stores/{store}/range":         {"GET": s.serveRange},
 		"/v1/stores/{store}/windows":       {"GET": s.serveSpans},
 		"/v1/stores/{store}/windows/{key}": {"GET": s.serveKeySpans},
+		"/v1/stores/{store}/sessions": {"GET": s.serveSpans},
+		"/v1/stores/{store}/sessions/{key}": {"GET": s.serveKeySpans},
+		"/v1/stores/{store}/watch": {"GET": s.serveWatch},
+		"/v1/stores/{store}": {"GET": s.serveStore},
+		"/v1/stores": {"GET": s.serveStores},
+		"/v1/instances": {"GET": s.serveInstances},
+		peerWatch: {"POST": s.servePeerWatch},
 		peerRead:                           {"POST": s.servePeerRead},
 	}
+	s.Handle("GET /v1/openapi.json", Public, http.HandlerFunc(serveDescription))
 	for path, check := range map[string]func() error{"/healthz": s.inst.Live, "/readyz": s.inst.Ready} {
 		s.Handle("GET "+path, Public, probe(check))
 		s.probes.Handle("GET "+path, probe(check))
@@ -80,7 +90,9 @@ func match(path string) (pattern string, t target) {
 	if !ok {
 		return path, t
 	}
-	t.store, rest, _ = strings.Cut(rest, "/")
+	if t.store, rest, ok = strings.Cut(rest, "/"); !ok {
+		return "/v1/stores/{store}", t
+	}
 	if rest, t.key, ok = strings.Cut(rest, "/"); ok {
 		return "/v1/stores/{store}/" + rest + "/{key}", t
 	}
@@ -160,10 +172,18 @@ var (
 	noStore  = []string{"no-store"}
 )
 
+// marshal may run the methods of users' types.
+func marshal[T any](v T) (doc []byte, err error) {
+	if err := task.Guard(func() (err error) { doc, err = json.Marshal(v); return err }); err != nil {
+		return nil, Undecodable.Errorf("a row cannot be shown as JSON: %v; raw=true shows its bytes", err)
+	}
+	return doc, nil
+}
+
 func writeJSON[T any](w http.ResponseWriter, status int, body T) error {
-	doc, err := json.Marshal(body)
+	doc, err := marshal(body)
 	if err != nil {
-		return Undecodable.Errorf("the answer cannot be written as JSON: %v", err)
+		return err
 	}
 	h := w.Header()
 	h["Content-Type"], h["Cache-Control"] = jsonType, noStore

@@ -7,6 +7,7 @@ import (
 	"slices"
 
 	"github.com/weirstream/weir/internal/storage"
+	"github.com/weirstream/weir/internal/stores"
 	"github.com/weirstream/weir/internal/view"
 )
 
@@ -112,7 +113,7 @@ func (s *Service) readPart(ctx context.Context, st *Store, q *Query, a ask, know
 			}
 		}
 		got.Positions = []Position{positionOf(st, a.Partition, at)}
-		p := part{state, st.id(a.Partition), at.Cells}
+		p := part{state, st.id(a.Partition), stores.Horizon(st.StoreSpec, at.Cells)}
 		if q.Keys == nil {
 			return got.scan(ctx, st, p, q, a, known)
 		}

@@ -25,7 +25,7 @@ var (
 	keyParams   = append([]string{"as_of"}, readParams...)
 	keysParams  = append([]string{"key"}, keyParams...)
 	pageParams  = append([]string{"limit", "after", "backward"}, readParams...)
-	rangeParams = append([]string{"first", "last", "prefix", "as_of"}, pageParams...)
+	rangeParams = append([]string{"first", "last", "prefix"}, pageParams...)
 	timeParams  = append([]string{"from", "to"}, pageParams...)
 	spanParams  = append([]string{"first", "last", "prefix"}, timeParams...)
 	watchParams = []string{"key", "prefix", "raw", "partition", "timeout"}
@@ -106,6 +106,13 @@ func (c *call) times() *Times {
 		c.query.Times = &Times{math.MinInt64, math.MaxInt64}
 	}
 	return c.query.Times
+}
+
+// only makes the query cover one key.
+func (c *call) only(text string) error {
+	key, err := c.key(text)
+	c.query.Between(key, key)
+	return err
 }
 
 // cover takes the parameters that bound keys.

@@ -45,16 +45,6 @@ func (e *errand) request(ctx context.Context, q *Query, asks []ask) *request {
 	return &request{e.inst.Graph().App, e.store.Name, FormatOf(e.store.StoreSpec), *q, asks, max(1, wait.Milliseconds())}
 }
 
-func (e *errand) readRemote(ctx context.Context, m *meta.Member, q *Query, asks []ask) (r reply, err error) {
-	if r, err = exchange[reply](ctx, e.Service, m, peerRead, e.request(ctx, q, asks)); err != nil {
-		return r, err
-	}
-	if len(r.Positions)+len(r.Missing) != len(asks) || r.More && len(r.Rows) == 0 {
-		return r, errors.New("its answer does not account for every partition")
-	}
-	return r, nil
-}
-
 // send makes a request of a peer: a POST of the body, or a GET if that is nil.
 func (s *Service) send(ctx context.Context, m *meta.Member, path string, body *request) (io.ReadCloser, error) {
 	if m.Join.URL == "" {
@@ -126,15 +116,15 @@ func (s *Service) accept(w http.ResponseWriter, r *http.Request) (*Store, *reque
 			return nil, nil, Invalid.Errorf("the request names a partition or a key that there is not")
 		}
 	}
-	if q.Keys != nil && st.layout.get == nil {
-		return nil, nil, st.unsuited()
-	}
 	q.Timeout = time.Duration(req.WaitMs) * time.Millisecond
 	return st, &req, q.check(st)
 }
 
 func (s *Service) servePeerRead(w http.ResponseWriter, r *http.Request, _ target) error {
 	st, req, err := s.accept(w, r)
+	if err == nil {
+		err = req.Query.suits(st)
+	}
 	if err != nil {
 		return err
 	}

@@ -83,7 +83,7 @@ func (q *Query) compare(a, b Row) int {
 	if q.Backward {
 		a, b = b, a
 	}
-	return cmp.Or(bytes.Compare(a.Key, b.Key), cmp.Compare(a.Start, b.Start), cmp.Compare(a.End, b.End), cmp.Compare(a.Partition, b.Partition))
+	return cmp.Or(bytes.Compare(a.Key, b.Key), cmp.Compare(a.Start, b.Start), cmp.Compare(a.Partition, b.Partition))
 }
 
 // check refuses a query that is past a limit or does not suit the store, and
@@ -94,6 +94,8 @@ func (q *Query) check(st *Store) (err error) {
 		size += len(key)
 	}
 	switch {
+	case q.AsOf != nil && st.layout != versions:
+		return Invalid.Errorf("store %q is a %s store: only a versioned one can be read as of a time", st.Name, st.layout.kind)
 	case len(q.Keys) > MaxKeys:
 		return TooLarge.Errorf("the query has %d keys: ask for at most %d at a time", len(q.Keys), MaxKeys)
 	case size > maxKeyBytes:
@@ -114,6 +116,17 @@ func (q *Query) check(st *Store) (err error) {
 		q.After, err = parseCursor(q.Cursor)
 	}
 	return err
+}
+
+// suits refuses a read by time of a store that has none, and the reverse.
+func (q *Query) suits(st *Store) error {
+	switch spans := st.layout.hasSpans(); {
+	case spans && (q.Times == nil || q.Keys != nil):
+		return Invalid.Errorf("store %q is a %s store: read it at /v1/stores/%[1]s/%[2]ss", st.Name, st.layout.kind)
+	case !spans && q.Times != nil:
+		return Invalid.Errorf("store %q is a %s store: read it at /v1/stores/%[1]s/keys or /range", st.Name, st.layout.kind)
+	}
+	return nil
 }
 
 // checkPartitions refuses a query that names a partition outside the n that there are.

@@ -17,6 +17,7 @@ type errand struct {
 	store      *Store
 	query      *Query
 	partitions int32
+	watch *Watch // if the errand is to start one
 
 	giveUp time.Time // when retries end
 	pause  time.Duration
@@ -202,25 +203,44 @@ func (e *errand) start(ctx context.Context, q *Query, visits []visit) (next func
 }
 
 func (e *errand) call(ctx context.Context, q *Query, v *visit) *visit {
-	if v.to == nil {
+	switch {
+	case v.to == nil && e.watch != nil:
+		v.reply = e.hub.attach(e.watch, v.asks)
+	case v.to == nil:
 		v.reply, v.err = e.readLocal(ctx, e.store, q, v.asks)
-		return v
+	default:
+		v.reply, v.err = e.callPeer(ctx, q, v.to, v.asks)
 	}
+	return v
+}
+
+// callPeer fails only where no other holder would do better. Whatever else goes
+// wrong makes the partitions missing.
+func (e *errand) callPeer(ctx context.Context, q *Query, m *meta.Member, asks []ask) (r reply, err error) {
 	if q.Standby && q.AtLeast == nil { // leave time for another holder, should this one be frozen
 		var cancel context.CancelFunc
 		ctx, cancel = context.WithTimeout(ctx, q.Timeout/3)
 		defer cancel()
 	}
-	v.reply, v.err = e.readRemote(ctx, v.to, q, v.asks)
-	if v.err != nil && !errors.Is(v.err, Behind) && !errors.Is(v.err, TooLarge) {
-		v.reply = reply{}
-		for _, a := range v.asks {
-			v.Missing = append(v.Missing, missing{a, v.err.Error()})
+	if e.watch != nil {
+		r, err = e.watchRemote(ctx, m, asks)
+	} else {
+		r, err = exchange[reply](ctx, e.Service, m, peerRead, e.request(ctx, q, asks))
+	}
+	switch {
+	case errors.Is(err, Behind), errors.Is(err, TooLarge), errors.Is(err, Forgotten):
+		return r, err
+	case err == nil && (len(r.Positions)+len(r.Missing) != len(asks) || r.More && len(r.Rows) == 0):
+		err = errors.New("its answer does not account for every partition")
+	}
+	if err != nil {
+		r = reply{}
+		for _, a := range asks {
+			r.Missing = append(r.Missing, missing{a, err.Error()})
 		}
-		v.err = nil
 	}
-	for i := range v.Missing {
-		v.Missing[i].Why = fmt.Sprintf("instance %s: %s", v.to.Identity, v.Missing[i].Why)
+	for i := range r.Missing {
+		r.Missing[i].Why = fmt.Sprintf("instance %s: %s", m.Identity, r.Missing[i].Why)
 	}
-	return v
+	return r, nil
 }

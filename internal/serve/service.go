@@ -54,7 +54,7 @@ type Service struct {
 	more    *http.ServeMux // what Handle adds
 	probes  *http.ServeMux
 	scans   chan struct{}
-	watches hub
+	hub hub
 
 	open  context.Context // ends at Close
 	close context.CancelFunc
@@ -67,7 +67,7 @@ func New(inst view.Instance, o Options) *Service {
 		token: o.Token, tokenHash: sha256.Sum256([]byte(o.Token)),
 		more: http.NewServeMux(), probes: http.NewServeMux(), scans: make(chan struct{}, maxScans),
 	}
-	s.watches.inst = inst
+	s.hub.inst, s.hub.indexes = inst, map[string]*index{}
 	if s.client.Transport = NewTransport(); o.Client != nil {
 		s.client = *o.Client
 	}

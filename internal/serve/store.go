@@ -15,14 +15,14 @@ import (
 type Store struct {
 	task.Logged
 	plan   *task.Plan // nil for a global store
-	layout layout
+	layout *layout
 }
 
 func storesOf(g *graph.Graph) map[string]*Store {
 	all := map[string]*Store{}
 	for _, logged := range g.Stores() {
-		l, known := layoutOf(logged.StoreSpec)
-		if logged.Hidden || !known {
+		l := layoutOf(logged.StoreSpec)
+		if logged.Hidden || l == nil {
 			continue
 		}
 		st := &Store{Logged: logged, layout: l}

@@ -101,8 +101,12 @@ type shownRow struct {
 
 func (sp speech) row(row Row) (shownRow, error) {
 	out := shownRow{Timestamp: showTime(row.Timestamp), Partition: row.Partition}
-	if sp.store.layout.get == nil {
-		out.Start, out.End = showTime(row.Start), showTime(row.End)
+	spans := sp.store.layout.hasSpans()
+	if spans {
+		out.Start = showTime(row.Start)
+	}
+	if row.Value != nil && (spans || row.End != 0) {
+		out.End = showTime(row.End)
 	}
 	if sp.raw {
 		if out.Key = showRaw(row.Key); row.Value != nil {

@@ -3,6 +3,7 @@ package stores
 import (
 	"context"
 
+	"github.com/weirstream/weir/internal/task"
 	"github.com/weirstream/weir/serde"
 )
 
@@ -23,4 +24,9 @@ func (u untyped[K, V]) DecodeKey(ctx context.Context, topic string, key []byte) 
 
 func (u untyped[K, V]) DecodeValue(ctx context.Context, topic string, value []byte) (any, error) {
 	return u.Value.Decode(ctx, serde.Field{Topic: topic}, value)
+}
+
+// CodecsOf returns the serdes of a store that was declared with those types.
+func CodecsOf[K, V any](spec *task.StoreSpec) Codecs[K, V] {
+	return Codecs[K, V](spec.Codecs.(untyped[K, V]))
 }

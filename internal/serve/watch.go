@@ -1,0 +1,174 @@
+package serve
+
+import (
+	"context"
+	"encoding/json"
+	"errors"
+	"sync"
+	"time"
+
+	"github.com/weirstream/weir/internal/meta"
+)
+
+const (
+	// maxWatches counts those of an instance's own callers and those of its peers'.
+	maxWatches = 1024
+	// A watch is dropped when its unread changes pass maxQueued, or when those of
+	// all watches pass maxQueuedInAll and it has more than its share.
+	maxQueued      = 4 << 20
+	maxQueuedInAll = 16 << 20
+
+	// A stream says something every heartbeat. A peer that is silent for
+	// maxSilence, or a reader that takes nothing for as long, is given up.
+	heartbeat  = time.Second
+	maxSilence = 10 * time.Second
+)
+
+// Watch is a stream of the changes to a key or prefix: for each commit, the last
+// value that it gave a key. It has no gap until shortly before it ends.
+type Watch struct {
+	hub   *hub
+	store *Store
+	query *Query
+
+	ctx context.Context // its cause is why the watch ended
+	end context.CancelCauseFunc
+
+	mu    sync.Mutex
+	queue []Row
+	bytes int
+	ready chan struct{}
+}
+
+var errClosed = Moved.Errorf("the instance is stopping: watch again, then read what was missed")
+
+func (s *Service) newWatch(ctx context.Context, st *Store, q *Query) (*Watch, error) {
+	if s.hub.watches.Add(1) > maxWatches {
+		s.hub.watches.Add(-1)
+		return nil, Unavailable.Errorf("the instance serves %d watches, which is its limit: watch a prefix in place of many keys", maxWatches)
+	}
+	w := &Watch{hub: &s.hub, store: st, query: q, ready: make(chan struct{}, 1)}
+	w.ctx, w.end = context.WithCancelCause(ctx)
+	forget := context.AfterFunc(s.open, func() { w.end(errClosed) })
+	context.AfterFunc(w.ctx, func() {
+		forget()
+		w.mu.Lock()
+		defer w.mu.Unlock()
+		w.release()
+		s.hub.watches.Add(-1)
+	})
+	return w, nil
+}
+
+// Watch starts to watch the key or prefix that a query covers, until ctx ends or
+// [Watch.Close] is called. It sees all that commits after it has returned.
+func (s *Service) Watch(ctx context.Context, st *Store, q *Query) (*Watch, error) {
+	if q.Standby || q.AtLeast != nil || q.Cursor != "" || q.Backward || q.Limit != 0 {
+		return nil, Invalid.Errorf("a watch takes only a partition and a timeout as options")
+	}
+	w, err := s.newWatch(ctx, st, q)
+	if err != nil {
+		return nil, err
+	}
+	err = s.begin(ctx, st, q, func(ctx context.Context, e *errand) error {
+		e.watch = w
+		return e.fetch(ctx, q, e.everywhere(), func(Answer) error { return nil })
+	})
+	if err != nil {
+		w.end(err)
+		return nil, err
+	}
+	return w, nil
+}
+
+// Close ends the watch.
+func (w *Watch) Close() { w.end(nil) }
+
+func (w *Watch) push(rows ...Row) {
+	w.mu.Lock()
+	defer w.mu.Unlock()
+	for _, row := range rows {
+		if w.ctx.Err() != nil {
+			return
+		}
+		if w.bytes > maxQueued || w.bytes > maxQueuedInAll/maxWatches && w.hub.queued.Load() > maxQueuedInAll {
+			w.queue = nil
+			w.end(Slow.Errorf("the watcher fell %d bytes behind: read faster or watch fewer keys, then read what was missed", w.bytes))
+			return
+		}
+		w.queue, w.bytes = append(w.queue, row), w.bytes+row.size()
+		w.hub.queued.Add(int64(row.size()))
+	}
+	select {
+	case w.ready <- struct{}{}:
+	default:
+	}
+}
+
+// release stops counting the queue.
+func (w *Watch) release() {
+	w.hub.queued.Add(-int64(w.bytes))
+	w.bytes = 0
+}
+
+// Next waits for changes. It returns none if there were none for a heartbeat,
+// and after the last of them why the watch ended.
+func (w *Watch) Next() (rows []Row, err error) {
+	select {
+	case <-w.ready:
+	case <-w.ctx.Done():
+	case <-time.After(heartbeat):
+	}
+	w.mu.Lock()
+	defer w.mu.Unlock()
+	w.release()
+	if rows, w.queue = w.queue, nil; len(rows) == 0 {
+		return nil, context.Cause(w.ctx)
+	}
+	return rows, nil
+}
+
+// message is one line of a peer's stream. The first is a reply.
+type message struct {
+	Rows []Row    `json:"rows,omitempty"`
+	End  *failure `json:"end,omitempty"`
+}
+
+// watchRemote has a peer tap its partitions, within ctx, and then relays its
+// changes for as long as the watch lasts.
+func (e *errand) watchRemote(ctx context.Context, m *meta.Member, asks []ask) (r reply, err error) {
+	w := e.watch
+	stream, hangUp := context.WithCancel(w.ctx)
+	keep := context.AfterFunc(ctx, hangUp)
+	body, err := e.send(stream, m, peerWatch, e.request(ctx, w.query, asks))
+	if err != nil {
+		hangUp()
+		return r, err
+	}
+	lines := json.NewDecoder(body)
+	if err = lines.Decode(&r); err == nil && !keep() {
+		err = ctx.Err()
+	}
+	if err != nil || len(r.Positions) == 0 {
+		hangUp()
+		return r, errors.Join(err, body.Close())
+	}
+	go func() {
+		defer body.Close()
+		silence := time.AfterFunc(maxSilence, hangUp)
+		defer silence.Stop()
+		for {
+			var line message
+			if lines.Decode(&line) != nil {
+				w.end(Moved.Errorf("instance %s, which ran part of store %q, has gone or is silent: watch again, then read what was missed", m.Identity, w.store.Name))
+				return
+			} else if line.End != nil {
+				w.end(line.End)
+				return
+			}
+			silence.Reset(maxSilence)
+			w.push(line.Rows...)
+		}
+	}()
+	return r, nil
+}

@@ -1,0 +1,131 @@
+package weirtest
+
+import (
+	"sync"
+
+	"github.com/weirstream/weir/internal/assign"
+	"github.com/weirstream/weir/internal/graph"
+	"github.com/weirstream/weir/internal/meta"
+	"github.com/weirstream/weir/internal/serve"
+	"github.com/weirstream/weir/internal/storage"
+	"github.com/weirstream/weir/internal/task"
+	"github.com/weirstream/weir/internal/view"
+	"github.com/weirstream/weir/query"
+)
+
+// Queries returns the service for the functions of package query, whose Handler
+// is the app's HTTP endpoint. Unlike the driver it may be used from any
+// goroutine. A watch on it goes on through a crash.
+func (d *Driver) Queries() *query.Service {
+	d.tb.Helper()
+	if d.graph == nil {
+		d.tb.Fatalf("the topology was refused: %v", d.err)
+	}
+	if d.queries == nil {
+		d.shown.describe(d.graph, d.layout, d.tasks)
+		d.queries = serve.New(&d.shown, serve.Options{Logger: d.config.logger})
+		d.tb.Cleanup(d.queries.Close)
+	}
+	return (*query.Service)(d.queries)
+}
+
+// shown is the driver as queries see it: one instance that runs every task.
+type shown struct {
+	graph   *graph.Graph
+	cluster view.Cluster
+	status  view.Status
+
+	mu        sync.RWMutex
+	db        *storage.DB // nil during a crash
+	positions map[assign.Task]view.Position
+	watchers  map[*watcher]bool
+	changed   chan struct{}
+}
+
+type watcher = func(storage.ID, storage.Entry)
+
+func (s *slot) id() assign.Task { return assign.Task{Sub: s.plan.Name, Partition: s.partition} }
+
+func (v *shown) describe(g *graph.Graph, l graph.Layout, slots []*slot) {
+	const identity = "weirtest"
+	v.graph, v.status = g, view.Status{Identity: identity, Phase: view.Running}
+	v.cluster = view.Cluster{Self: identity, Tasks: l.Tasks, Owners: map[assign.Task]int{}}
+	var tasks []assign.Task
+	for _, s := range slots {
+		tasks, v.cluster.Owners[s.id()] = append(tasks, s.id()), 0
+		v.status.Tasks = append(v.status.Tasks, view.TaskStatus{Task: s.id(), Phase: view.Running})
+	}
+	v.cluster.Members = []meta.Member{{Identity: identity, Grant: meta.Grant{Active: meta.TasksOf(tasks)}}}
+}
+
+// show makes queries read db, or wait if that is nil.
+func (v *shown) show(db *storage.DB) {
+	v.mu.Lock()
+	defer v.mu.Unlock()
+	if v.db = db; v.changed == nil {
+		v.positions, v.watchers, v.changed = map[assign.Task]view.Position{}, map[*watcher]bool{}, make(chan struct{})
+	}
+}
+
+// apply stores the writes, which it goes over twice, as the state of a task at a position.
+func (v *shown) apply(id assign.Task, at view.Position, writes func(watcher)) error {
+	v.mu.Lock()
+	defer v.mu.Unlock()
+	batch := v.db.NewBatch()
+	writes(batch.Put)
+	if err := batch.Commit(); err != nil {
+		return err
+	}
+	v.positions[id] = at
+	for see := range v.watchers {
+		writes(*see)
+	}
+	close(v.changed)
+	v.changed = make(chan struct{})
+	return nil
+}
+
+// positionAfter leaves out the records that a step still holds.
+func positionAfter(plan *task.Plan, e *task.Epoch) view.Position {
+	at := view.Position{Offsets: map[string]int64{}, Cells: e.Cells}
+	for i, source := range plan.Sources {
+		if held, ok := e.Backlog.Offsets[source.Topic]; ok {
+			at.Offsets[source.Topic] = held
+		} else if e.Offsets[i] >= 0 {
+			at.Offsets[source.Topic] = e.Offsets[i]
+		}
+	}
+	return at
+}
+
+func (v *shown) Graph() *graph.Graph    { return v.graph }
+func (v *shown) Cluster() *view.Cluster { return &v.cluster }
+func (v *shown) Status() view.Status    { return v.status }
+func (v *shown) Live() error            { return nil }
+func (v *shown) Ready() error           { return nil }
+
+func (v *shown) Read(id assign.Task, _ view.ReadOptions, f func(view.State, *view.Position) error) error {
+	v.mu.RLock()
+	defer v.mu.RUnlock()
+	if v.db == nil {
+		return view.ErrNotHere
+	}
+	return f(v.db, new(v.positions[id]))
+}
+
+func (v *shown) Watch(f watcher) (stop func()) {
+	v.mu.Lock()
+	defer v.mu.Unlock()
+	v.watchers[&f] = true
+	return func() {
+		v.mu.Lock()
+		defer v.mu.Unlock()
+		delete(v.watchers, &f)
+	}
+}
+
+func (v *shown) Changed() <-chan struct{} {
+	v.mu.RLock()
+	defer v.mu.RUnlock()
+	return v.changed
+}
