@@ -58,4 +58,4 @@ func positions(answer serve.Answer) []Position {
 	return all
 }
 
-func timeOf(ms int64) time.Time { return time.UnixMilli(ms) }
+func timeOf(ms int64) time.Time { return time.UnixMilli(ms).UTC() }

@@ -16,6 +16,7 @@ import (
 	"time"
 
 	"github.com/weirstream/weir/internal/graph"
+	"github.com/weirstream/weir/internal/serve"
 	"github.com/weirstream/weir/internal/storage"
 	"github.com/weirstream/weir/topology"
 )
@@ -33,6 +34,9 @@ type Driver struct {
 	loaded map[globalPart]int // how much of its topic each global store holds
 
 	calls []*Call // those in progress, in the order in which they began
+
+	shown   shown
+	queries *serve.Service // once asked for
 
 	batching   bool
 	crashAfter int // units of work until a crash, if above zero

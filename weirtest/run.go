@@ -43,6 +43,10 @@ func (d *Driver) open() (err error) {
 	if err := batch.Commit(); err != nil {
 		return err
 	}
+	if err := d.loadGlobals(); err != nil {
+		return err
+	}
+	d.shown.show(d.db)
 	for _, s := range d.tasks {
 		if err := d.openTask(s); err != nil {
 			return err
@@ -74,6 +78,7 @@ func (d *Driver) openTask(s *slot) (err error) {
 
 func (d *Driver) close() {
 	d.calls = nil
+	d.shown.show(nil)
 	for _, s := range d.tasks {
 		if s.task != nil {
 			s.cancel()
@@ -126,9 +131,7 @@ func (d *Driver) drain(s *slot) (worked bool, _ error) {
 		var err error
 		switch d.fate() {
 		case crash:
-			if err = d.open(); err == nil {
-				err = d.loadGlobals()
-			}
+			err = d.open()
 		case commit:
 			if err = s.task.Flush(); err == nil {
 				err = d.commit(s)
@@ -177,9 +180,7 @@ func (d *Driver) commit(s *slot) error {
 		d.topics[topic.Name].append(partition, r)
 	}
 	s.offsets, s.cells = e.Offsets, e.Cells
-	batch := d.db.NewBatch()
-	e.Writes(batch.Put)
-	if err := batch.Commit(); err != nil {
+	if err := d.shown.apply(s.id(), positionAfter(s.plan, e), e.Writes); err != nil {
 		return err
 	}
 	s.task.Confirm(e.Seq, e.Seq)

@@ -18,7 +18,7 @@ const (
 	Unavailable  Code = "unavailable"
 	Behind       Code = "behind"
 	Undecodable  Code = "undecodable"
-	Forgotten Code = "forgotten"
+	Forgotten    Code = "forgotten"
 	Moved        Code = "moved"
 	Slow         Code = "slow"
 

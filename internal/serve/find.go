@@ -121,4 +121,3 @@ func (s *Service) Scan(ctx context.Context, st *Store, q *Query) (answer Answer,
 	})
 	return answer, err
 }
-

@@ -22,19 +22,19 @@ type target struct{ store, key string }
 
 func (s *Service) addRoutes() {
 	s.routes = map[string]route{
-		"/v1/stores/{store}/keys/{key}":    {"GET": s.serveKey},
-		"/v1/stores/{store}/keys":          {"GET": s.serveKeys, "POST": s.serveKeys},
-		"/v1/stores/{store}/range":         {"GET": s.serveRange},
-		"/v1/stores/{store}/windows":       {"GET": s.serveSpans},
-		"/v1/stores/{store}/windows/{key}": {"GET": s.serveKeySpans},
-		"/v1/stores/{store}/sessions": {"GET": s.serveSpans},
+		"/v1/stores/{store}/keys/{key}":     {"GET": s.serveKey},
+		"/v1/stores/{store}/keys":           {"GET": s.serveKeys, "POST": s.serveKeys},
+		"/v1/stores/{store}/range":          {"GET": s.serveRange},
+		"/v1/stores/{store}/windows":        {"GET": s.serveSpans},
+		"/v1/stores/{store}/windows/{key}":  {"GET": s.serveKeySpans},
+		"/v1/stores/{store}/sessions":       {"GET": s.serveSpans},
 		"/v1/stores/{store}/sessions/{key}": {"GET": s.serveKeySpans},
-		"/v1/stores/{store}/watch": {"GET": s.serveWatch},
-		"/v1/stores/{store}": {"GET": s.serveStore},
-		"/v1/stores": {"GET": s.serveStores},
-		"/v1/instances": {"GET": s.serveInstances},
-		peerWatch: {"POST": s.servePeerWatch},
-		peerRead:                           {"POST": s.servePeerRead},
+		"/v1/stores/{store}/watch":          {"GET": s.serveWatch},
+		"/v1/stores/{store}":                {"GET": s.serveStore},
+		"/v1/stores":                        {"GET": s.serveStores},
+		"/v1/instances":                     {"GET": s.serveInstances},
+		peerWatch:                           {"POST": s.servePeerWatch},
+		peerRead:                            {"POST": s.servePeerRead},
 	}
 	s.Handle("GET /v1/openapi.json", Public, http.HandlerFunc(serveDescription))
 	for path, check := range map[string]func() error{"/healthz": s.inst.Live, "/readyz": s.inst.Ready} {

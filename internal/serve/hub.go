@@ -70,7 +70,7 @@ func (h *hub) attach(w *Watch, asks []ask) (r reply) {
 		id := w.store.task(a.Partition)
 		since, ok := running[id]
 		err := h.readable(id)
-		if err == nil && !ok && !w.store.Global {
+		if err == nil && !ok {
 			err = view.ErrRestoring
 		}
 		if err != nil {
@@ -144,7 +144,7 @@ func (h *hub) see(id storage.ID, e storage.Entry) {
 		return
 	}
 	row, ok := x.layout.change(e)
-	row.Partition = max(id.Partition, 0) // which is 0 for a global store
+	row.Partition = id.Partition
 	copied := false
 	for _, n := range x.lengths {
 		if !ok || n > len(row.Key) {

@@ -17,7 +17,7 @@ type errand struct {
 	store      *Store
 	query      *Query
 	partitions int32
-	watch *Watch // if the errand is to start one
+	watch      *Watch // if the errand is to start one
 
 	giveUp time.Time // when retries end
 	pause  time.Duration

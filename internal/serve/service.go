@@ -50,11 +50,11 @@ type Service struct {
 	token     string
 	tokenHash [sha256.Size]byte
 
-	routes  map[string]route
-	more    *http.ServeMux // what Handle adds
-	probes  *http.ServeMux
-	scans   chan struct{}
-	hub hub
+	routes map[string]route
+	more   *http.ServeMux // what Handle adds
+	probes *http.ServeMux
+	scans  chan struct{}
+	hub    hub
 
 	open  context.Context // ends at Close
 	close context.CancelFunc

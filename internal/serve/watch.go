@@ -43,6 +43,9 @@ type Watch struct {
 var errClosed = Moved.Errorf("the instance is stopping: watch again, then read what was missed")
 
 func (s *Service) newWatch(ctx context.Context, st *Store, q *Query) (*Watch, error) {
+	if st.Global {
+		return nil, Invalid.Errorf("store %q is global, so it cannot be watched: consume its topic, %q", st.Name, st.Changelog)
+	}
 	if s.hub.watches.Add(1) > maxWatches {
 		s.hub.watches.Add(-1)
 		return nil, Unavailable.Errorf("the instance serves %d watches, which is its limit: watch a prefix in place of many keys", maxWatches)
