@@ -24,6 +24,9 @@ type Config struct {
 
 	Standbys int
 	Memory   int64
+	// KeepUnused is how long the state of a task that has left stays on disk, in
+	// case it returns. The default is an hour.
+	KeepUnused time.Duration
 
 	Replication   int16
 	TopicSettings map[string]string

@@ -1,6 +1,7 @@
 package eos
 
 import (
+	"cmp"
 	"context"
 	"errors"
 	"slices"
@@ -16,11 +17,7 @@ import (
 	"github.com/weirstream/weir/internal/task"
 )
 
-const (
-	houseEvery = 10 * time.Second
-	// keepUnused is how long the state of a task that has left stays on disk, in case it returns.
-	keepUnused = time.Hour
-)
+const houseEvery = 10 * time.Second
 
 // keepHouse does what no record is waiting for.
 func (rt *Runtime) keepHouse(ctx context.Context) error {
@@ -86,7 +83,7 @@ func (t *trimmer) trim(ctx context.Context) {
 	})
 }
 
-// dropUnused removes the stores that no slot has used for keepUnused.
+// dropUnused removes the stores that no slot has used for a while.
 func (rt *Runtime) dropUnused(unused map[storage.ID]time.Time) error {
 	checkpoints, err := rt.db.Checkpoints()
 	if err != nil || !rt.group.current() {
@@ -99,7 +96,7 @@ func (rt *Runtime) dropUnused(unused map[storage.ID]time.Time) error {
 			delete(unused, id)
 		} else if since, ok := unused[id]; !ok {
 			unused[id] = time.Now()
-		} else if time.Since(since) >= keepUnused {
+		} else if time.Since(since) >= cmp.Or(rt.cfg.KeepUnused, time.Hour) {
 			// Had it been a global store, its rows lie apart.
 			if err := errors.Join(rt.db.Drop(storage.ID{Store: id.Store, Partition: task.GlobalPartition}), rt.db.Drop(id)); err != nil {
 				return err

@@ -95,7 +95,7 @@ func (rt *Runtime) Run(ctx context.Context) (err error) {
 	}
 	defer rt.cluster.Close()
 	rt.log.Info("starting", "app", rt.graph.App, "identity", rt.identity, "state_dir", rt.cfg.StateDir)
-	rt.topics = &topics{rt: rt}
+	rt.topics = &topics{rt: rt, refreshing: make(chan struct{}, 1)}
 	if err := rt.topics.prepare(ctx); err != nil {
 		if ctx.Err() != nil {
 			return nil

@@ -29,7 +29,7 @@ type topics struct {
 	first    map[string]*record.Topic
 	manifest *meta.Manifest
 
-	refreshing sync.Mutex
+	refreshing chan struct{} // has a value during a refresh
 
 	mu     sync.Mutex
 	known  map[string]*record.Topic
@@ -140,8 +140,12 @@ func (t *topics) settle(ctx context.Context, found map[string]*record.Topic) err
 // refresh looks at the topics again. If partitions or settings have changed,
 // the tasks reopen and the group rebalances.
 func (t *topics) refresh(ctx context.Context) error {
-	t.refreshing.Lock()
-	defer t.refreshing.Unlock()
+	select {
+	case t.refreshing <- struct{}{}:
+		defer func() { <-t.refreshing }()
+	case <-ctx.Done():
+		return ctx.Err()
+	}
 	t.mu.Lock()
 	known := maps.Clone(t.known)
 	t.mu.Unlock()
