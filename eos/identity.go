@@ -62,5 +62,12 @@ func writeIdentity(disk vfs.FS, path, id string) error {
 		return err
 	}
 	_, err = f.Write([]byte(id + "\n"))
-	return errors.Join(err, f.Sync(), f.Close())
+	if err := errors.Join(err, f.Sync(), f.Close()); err != nil {
+		return err
+	}
+	dir, err := disk.OpenDir(disk.PathDir(path))
+	if err != nil {
+		return err
+	}
+	return errors.Join(dir.Sync(), dir.Close())
 }

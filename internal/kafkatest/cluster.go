@@ -94,8 +94,7 @@ func startFake(t testing.TB, opts []kfake.Opt, dial []kgo.Opt) *Cluster {
 func open(t testing.TB, seeds []string, dial []kgo.Opt) *Cluster {
 	t.Helper()
 	c := &Cluster{Timeout: time.Minute, t: t, seeds: seeds, dial: dial, prefix: "t" + strings.ToLower(rand.Text()[:8])}
-	c.keyed = c.Client()
-	c.manual = c.Client(kgo.RecordPartitioner(kgo.ManualPartitioner()))
+	c.Reconnect()
 	return c
 }
 
@@ -132,6 +131,12 @@ func prompt() []kgo.Opt {
 
 // Admin returns an admin client.
 func (c *Cluster) Admin() *kadm.Client { return kadm.NewClient(c.keyed) }
+
+// Reconnect makes the cluster's own clients anew, so that they know of added partitions.
+func (c *Cluster) Reconnect() {
+	c.keyed = c.Client()
+	c.manual = c.Client(kgo.RecordPartitioner(kgo.ManualPartitioner()))
+}
 
 // Name returns a name for a topic or an app that no other test uses. The same
 // base gives the same name.

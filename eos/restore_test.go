@@ -1,0 +1,196 @@
+package eos_test
+
+import (
+	"fmt"
+	"testing"
+	"time"
+
+	"github.com/stretchr/testify/require"
+	"github.com/twmb/franz-go/pkg/kerr"
+	"github.com/twmb/franz-go/pkg/kfake"
+	"github.com/twmb/franz-go/pkg/kgo"
+	"github.com/twmb/franz-go/pkg/kmsg"
+
+	"github.com/weirstream/weir/eos"
+	"github.com/weirstream/weir/internal/apptest"
+	"github.com/weirstream/weir/internal/kafkatest"
+	"github.com/weirstream/weir/internal/view"
+)
+
+// ghost writes a value that must never show to each partition of the changelog.
+func (l *ledger) ghost() *kafkatest.Txn {
+	x := l.kafka.Begin(kgo.RecordPartitioner(kgo.ManualPartitioner()))
+	for p := range int32(partitions) {
+		x.Produce(&kgo.Record{Topic: l.changelog(), Partition: p, Key: []byte("ghost"), Value: []byte("boo")})
+	}
+	return x
+}
+
+func TestRestoreEndsWhateverTheChangelogEndsIn(t *testing.T) {
+	anywhere(t, func(t *testing.T, l *ledger) {
+		in := l.Start() // empty
+		require.NoError(t, in.Stop())
+		l.ghost().Abort()
+		in.Wipe().Start().Await() // aborted records only
+		l.pass(1)
+		require.NoError(t, in.Stop())
+		in.Wipe().Start().Await() // a marker
+		require.NoError(t, in.Stop())
+		l.ghost().Abort()
+		in.Wipe().Start().Await() // an aborted tail
+		l.send(1)
+		l.verify(in)
+	})
+}
+
+func TestRestoreWaitsForWhatLiesBehindAnOpenTransaction(t *testing.T) {
+	anywhere(t, func(t *testing.T, l *ledger) {
+		in := l.Start()
+		l.pass(1)
+		open := l.ghost()
+		l.pass(1)
+		require.NoError(t, in.Stop())
+		in.Wipe().Start()
+		l.send(1)
+		apptest.Eventually(t, "it restores", func() bool { return tasksIn(in, view.Restoring) == partitions || in.Ready() == nil })
+		time.Sleep(time.Second)
+		require.Error(t, in.Ready())
+		require.NoError(t, in.Live())
+		open.Abort()
+		l.verify(in)
+	})
+}
+
+func TestATaskThatReturnsSeesWhatWasWrittenMeanwhile(t *testing.T) {
+	anywhere(t, func(t *testing.T, l *ledger) {
+		a := l.Start()
+		l.pass(2)
+		b := l.Start()
+		l.balance(a, b)
+		l.pass(2)
+		require.NoError(t, b.Stop())
+		l.send(2)
+		l.verify(a)
+		require.EqualValues(t, l.sent, l.handled.Load())
+	})
+}
+
+func TestARestoreThatIsCutShortGoesOnLater(t *testing.T) {
+	anywhere(t, func(t *testing.T, l *ledger) {
+		a := l.Start()
+		l.pass(2)
+		open := l.ghost()
+		l.pass(2)
+		require.NoError(t, a.Stop())
+		a.Wipe().Start()
+		apptest.Eventually(t, "it restores", func() bool { return tasksIn(a, view.Restoring) == partitions })
+		b := l.Add().Start()
+		apptest.Eventually(t, "tasks are revoked", func() bool { return tasksIn(b, view.Restoring) == partitions/2 })
+		require.NoError(t, b.Stop())
+		open.Abort()
+		l.send(1)
+		l.verify(a)
+	})
+}
+
+func TestACrashReplaysOnlyTheTail(t *testing.T) {
+	virtual(t, func(t *testing.T, l *ledger) {
+		in := l.Start()
+		var records []*kgo.Record
+		for i := range 2000 {
+			records = append(records, l.record(fmt.Sprint("many", i), "v"))
+		}
+		l.kafka.Produce(records...)
+		l.await()
+		time.Sleep(5 * time.Second)
+		l.pass(1)
+		in = in.Crash().Start().Await()
+		l.verify(in)
+		require.Equal(t, keys, replayed(t, in))
+	})
+}
+
+func TestStateOfAnotherChangelogIsNeverServed(t *testing.T) {
+	anywhere(t, func(t *testing.T, l *ledger) {
+		in := l.Start()
+		l.pass(1)
+		require.NoError(t, in.Stop())
+
+		other := newLedger(t, l.kafka, "other") // another app, with a store of the same name and a longer log
+		first := other.Start()
+		for i := range 20 {
+			other.kafka.Produce(other.record(fmt.Sprint("other", i), "v"))
+			other.await()
+		}
+		require.NoError(t, first.Stop())
+		second := other.Add()
+		second.Disk = copyOf(in.Disk)
+		other.verify(second.Start())
+
+		_, err := l.kafka.Admin().DeleteTopic(t.Context(), l.changelog())
+		require.NoError(t, err)
+		time.Sleep(time.Second)
+		require.ErrorContains(t, in.Start().Wait(), "--allow lost-state")
+		in.Config.Allow = []string{eos.AllowLostState}
+		clear(l.state)
+		l.kafka.Produce(l.record("k0", "anew"))
+		l.verify(in.Start())
+		require.NoError(t, in.Stop())
+		in.Config.Allow = nil
+		l.verify(in.Start())
+	})
+}
+
+func TestADiskOlderThanTheTombstonesIsRebuilt(t *testing.T) {
+	virtual(t, func(t *testing.T, l *ledger) {
+		l.kafka.CreateTopic(l.changelog(), partitions, "cleanup.policy=compact", "delete.retention.ms=150000")
+		old := l.Start()
+		l.pass(1)
+		time.Sleep(200 * time.Second)
+		require.NoError(t, old.Stop())
+		require.Empty(t, old.Start().Await().Logged("rebuilding"), "an idle store stays current")
+		require.NoError(t, old.Stop())
+
+		other := l.Start()
+		l.kafka.Produce(l.record("k3", "delete"))
+		l.await()
+		require.NoError(t, other.Stop())
+		time.Sleep(time.Hour)
+		l.kafka.Fake.Compact()
+		require.NotContains(t, kafkatest.Pairs(l.kafka.ReadAll(l.changelog())), "k3=<null>")
+		l.verify(old.Start())
+	})
+}
+
+func TestDeletesAndEmptyKeysAndValuesSurviveARestore(t *testing.T) {
+	anywhere(t, func(t *testing.T, l *ledger) {
+		l.kafka.Produce(l.record("a", "1"), l.record("a", "delete"), l.record("a", "2"),
+			l.record("b", "1"), l.record("b", "delete"), l.record("", "empty key"), l.record("empty value", ""))
+		in := l.Start()
+		l.verify(in)
+		require.NoError(t, in.Stop())
+		l.verify(in.Wipe().Start())
+	})
+}
+
+func TestDamagedStateIsRebuilt(t *testing.T) {
+	virtual(t, func(t *testing.T, l *ledger) {
+		in := l.Start()
+		l.pass(1)
+		require.NoError(t, in.Stop())
+		require.NoError(t, in.Disk.Remove("state/stores/FORMAT"))
+		l.send(1)
+		l.verify(in.Start())
+		require.NotEmpty(t, in.Logged("local state is damaged"))
+	})
+}
+
+func TestAChangelogThatMayNotBeReadStopsTheApp(t *testing.T) {
+	virtual(t, func(t *testing.T, l *ledger) {
+		in := l.Start()
+		l.pass(1)
+		require.NoError(t, in.Stop())
+		l.kafka.Fake.Fault(kfake.Fault{Keys: []kmsg.Key{kmsg.Fetch}, Topic: l.changelog(), Err: kerr.TopicAuthorizationFailed, Count: -1})
+		require.ErrorContains(t, in.Wipe().Start().Wait(), "ACL Read")
+	})
+}
