@@ -46,7 +46,7 @@ func compile(cfg Config, build func(*topology.Builder)) (*graph.Graph, error) {
 func newApp(cfg Config, g *graph.Graph) *App {
 	settings := cfg.runtime()
 	runtime := eos.New(g, settings)
-	return &App{runtime, serve.New(runtime, serve.Options{Token: cfg.Token, Logger: settings.Logger})}
+	return &App{runtime, serve.New(runtime, serve.Options{Token: cfg.Token, TLS: cfg.PeerTLS, Logger: settings.Logger})}
 }
 
 // Run runs the app until ctx ends. It then commits, leaves the group and returns
@@ -58,8 +58,12 @@ func (a *App) Run(ctx context.Context) error {
 }
 
 // Handler returns the HTTP endpoint, which may be mounted under a prefix with
-// [http.StripPrefix]. Config.Advertise says where.
+// [http.StripPrefix]. Config.Advertise says where. Without Config.Token, it
+// shows the stores to whoever reaches it.
 func (a *App) Handler() http.Handler { return a.service.Handler() }
+
+// Probes returns the probes and metrics alone. They need no token there.
+func (a *App) Probes() http.Handler { return a.service.Probes() }
 
 // Queries returns what the functions of package query read from.
 func (a *App) Queries() *query.Service { return (*query.Service)(a.service) }

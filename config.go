@@ -2,9 +2,11 @@ package weir
 
 import (
 	"cmp"
+	"crypto/tls"
 	"errors"
 	"fmt"
 	"log/slog"
+	"net"
 	"net/url"
 	"path/filepath"
 	"slices"
@@ -43,6 +45,9 @@ type Config struct {
 	Advertise string
 	// Token is the bearer token that queries need, and that all instances share.
 	Token string
+	// PeerTLS is how to reach instances that advertise https: the authorities to
+	// trust and the certificate to show. The default trusts the system's, and shows none.
+	PeerTLS *tls.Config
 	// Rack keeps a task's standbys out of the rack or zone of its owner.
 	Rack string
 	// Standbys is how many other instances keep a copy of each task's state, to
@@ -145,10 +150,13 @@ func (c Config) check() error {
 	if c.InstanceID != "" {
 		errs = append(errs, eos.CheckIdentity(c.InstanceID))
 	}
+	need(!strings.ContainsFunc(c.Token, func(r rune) bool { return r <= ' ' || r > '~' }),
+		"the token has a space, a line break or a character outside ASCII, so it cannot be sent in a header")
 	if c.Advertise != "" {
 		u, err := url.Parse(c.Advertise)
 		need(err == nil && (u.Scheme == "http" || u.Scheme == "https") && u.Hostname() != "" && u.User == nil && u.RawQuery == "",
 			"the advertised address is not a URL such as http://host:port/path, with no user or query")
+		need(err != nil || !net.ParseIP(u.Hostname()).IsUnspecified(), "the advertised address names no machine: give one that other instances can reach")
 	}
 	return errors.Join(append(errs, checkKafka(c.Brokers, c.Kafka))...)
 }

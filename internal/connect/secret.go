@@ -40,13 +40,18 @@ func (s *secret) get() (string, error) {
 	case s.file == "":
 		return "", fmt.Errorf("--%s or --%[1]s-file is needed", s.flag)
 	}
-	text, err := readText(s.flag+"-file", s.file)
+	return ReadSecret(s.flag+"-file", s.file)
+}
+
+// ReadSecret reads the one line of the file that a flag names.
+func ReadSecret(flag, path string) (string, error) {
+	text, err := readText(flag, path)
 	if err != nil {
 		return "", err
 	}
 	value := strings.Trim(string(text), "\r\n")
 	if value == "" || strings.ContainsAny(value, "\r\n") {
-		return "", fmt.Errorf("--%s-file: %s must hold one line, with the secret alone", s.flag, s.file)
+		return "", fmt.Errorf("--%s: %s must hold one line, with the secret alone", flag, path)
 	}
 	return value, nil
 }

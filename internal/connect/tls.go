@@ -28,13 +28,9 @@ func (f *tlsFlags) config() (*tls.Config, error) {
 	}
 	config := &tls.Config{MinVersion: tls.VersionTLS12, ServerName: f.serverName}
 	if f.ca != "" {
-		pem, err := readText("tls-ca", f.ca)
-		if err != nil {
+		var err error
+		if config.RootCAs, err = Authorities("tls-ca", f.ca); err != nil {
 			return nil, err
-		}
-		config.RootCAs = x509.NewCertPool()
-		if !config.RootCAs.AppendCertsFromPEM(pem) {
-			return nil, fmt.Errorf("--tls-ca: %s holds no PEM certificate: export one from a Java trust store with keytool -exportcert -rfc", f.ca)
 		}
 	}
 	if f.cert != "" || f.key != "" {
@@ -51,14 +47,32 @@ func (f *tlsFlags) certificate(*tls.CertificateRequestInfo) (*tls.Certificate, e
 	if f.cert == "" || f.key == "" {
 		return nil, errors.New("mutual TLS needs both --tls-cert and --tls-key, which may name one file")
 	}
-	cert, certErr := readText("tls-cert", f.cert)
-	key, keyErr := readText("tls-key", f.key)
+	return KeyPair("tls", f.cert, f.key)
+}
+
+// Authorities reads the PEM certificates in the file that a flag names.
+func Authorities(flag, path string) (*x509.CertPool, error) {
+	pem, err := readText(flag, path)
+	if err != nil {
+		return nil, err
+	}
+	pool := x509.NewCertPool()
+	if !pool.AppendCertsFromPEM(pem) {
+		return nil, fmt.Errorf("--%s: %s holds no PEM certificate: export one from a Java trust store with keytool -exportcert -rfc", flag, path)
+	}
+	return pool, nil
+}
+
+// KeyPair reads the files that the flags PREFIX-cert and PREFIX-key name.
+func KeyPair(prefix, certPath, keyPath string) (*tls.Certificate, error) {
+	cert, certErr := readText(prefix+"-cert", certPath)
+	key, keyErr := readText(prefix+"-key", keyPath)
 	if err := errors.Join(certErr, keyErr); err != nil {
 		return nil, err
 	}
 	pair, err := tls.X509KeyPair(cert, key)
 	if err != nil {
-		return nil, fmt.Errorf("--tls-cert and --tls-key must be a PEM certificate and its key, not encrypted: %w", err)
+		return nil, fmt.Errorf("--%s-cert and --%[1]s-key must be a PEM certificate and its key, not encrypted: %w", prefix, err)
 	}
 	return &pair, nil
 }

@@ -10,7 +10,9 @@ import (
 	"cmp"
 	"context"
 	"crypto/sha256"
+	"crypto/tls"
 	"log/slog"
+	"net"
 	"net/http"
 	"time"
 
@@ -35,8 +37,9 @@ type Options struct {
 	// Token, if not empty, is the bearer token that requests need, and that is
 	// sent to other instances.
 	Token string
-	// Client reaches other instances. Nil means one over [NewTransport].
-	Client *http.Client
+	// TLS and Dial are how to reach other instances. Either may be nil.
+	TLS    *tls.Config
+	Dial   func(ctx context.Context, network, address string) (net.Conn, error)
 	Logger *slog.Logger
 }
 
@@ -68,19 +71,14 @@ func New(inst view.Instance, o Options) *Service {
 		more: http.NewServeMux(), probes: http.NewServeMux(), scans: make(chan struct{}, maxScans),
 	}
 	s.hub.inst, s.hub.indexes = inst, map[string]*index{}
-	if s.client.Transport = NewTransport(); o.Client != nil {
-		s.client = *o.Client
+	s.client.Transport = &http.Transport{ // with no proxy, and connections enough for a steady stream of queries
+		TLSClientConfig: o.TLS, DialContext: o.Dial,
+		MaxIdleConnsPerHost: 64, IdleConnTimeout: time.Minute, TLSHandshakeTimeout: 10 * time.Second,
 	}
 	s.client.CheckRedirect = func(*http.Request, []*http.Request) error { return http.ErrUseLastResponse }
 	s.open, s.close = context.WithCancel(context.Background())
 	s.addRoutes()
 	return s
-}
-
-// NewTransport returns a transport for reaching other instances. It uses no
-// proxy, and keeps enough connections for a steady stream of forwarded queries.
-func NewTransport() *http.Transport {
-	return &http.Transport{MaxIdleConnsPerHost: 64, IdleConnTimeout: time.Minute, TLSHandshakeTimeout: 10 * time.Second}
 }
 
 // Close ends all watches and closes idle connections to other instances.
