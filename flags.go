@@ -18,7 +18,8 @@ import (
 
 // mainFlags are the flags that set no field of Config.
 type mainFlags struct {
-	listen listenFlags
+	listen  listenFlags
+	offline offlineFlags
 }
 
 // parseFlags overrides cfg, whose values are the flags' defaults.
@@ -27,6 +28,7 @@ func parseFlags(fs *flag.FlagSet, args []string, cfg *Config) (*mainFlags, error
 	kafka := connect.Flags{Brokers: cfg.Brokers}
 	kafka.Register(fs)
 	f.listen.register(fs, cfg)
+	f.offline.register(fs)
 	fs.StringVar(&cfg.AppID, "app-id", cfg.AppID, "`ID` of the app: its consumer group, and the prefix of its internal topics")
 	fs.StringVar(&cfg.StateDir, "state-dir", cfg.StateDir, "`directory` of local state (default weir-state/APP-ID)")
 	fs.StringVar(&cfg.InstanceID, "instance-id", cfg.InstanceID, "`ID` of this instance (default: a random one, kept in the state directory)")

@@ -65,6 +65,9 @@ func runMain(ctx context.Context, fs *flag.FlagSet, args []string, build func(*t
 	if err != nil {
 		return usageError{err}
 	}
+	if flags.offline.given() {
+		return flags.offline.print(os.Stdout, cfg, g)
+	}
 
 	standin := o.Standin
 	if len(cfg.Brokers) > 0 {

@@ -12,7 +12,6 @@ import (
 
 	"github.com/weirstream/weir/internal/graph"
 	"github.com/weirstream/weir/internal/kafka"
-	"github.com/weirstream/weir/internal/letter"
 	"github.com/weirstream/weir/internal/record"
 )
 
@@ -78,27 +77,13 @@ func (rt *Runtime) checkPartitions(need graph.Need, topic *record.Topic) (grow b
 }
 
 func (rt *Runtime) checkSettings(need graph.Need, topic *record.Topic, widest int) error {
-	wrong := func(setting, why string) error {
-		return fmt.Errorf("%s topic %q needs %s, or %s: change that setting", need.Role, topic.Name, setting, why)
-	}
-	keeps := need.Role == graph.RoleChangelog || need.Role == graph.RoleMeta
-	expires := topic.Deleted && (topic.Retention != record.Unlimited || topic.RetentionBytes >= 0)
-	switch {
+	switch flaw := need.Role.Flaw(topic, widest); {
 	case rt.cluster.Assumed(topic.Name):
 		rt.log.Warn("cannot check a topic's settings without the ACL DescribeConfigs", "topic", topic.Name)
-	case keeps && (!topic.Compacted || expires):
-		return wrong("cleanup.policy=compact", "the brokers would delete what it holds")
-	case !keeps && topic.Compacted:
-		return wrong("cleanup.policy=delete", "the brokers would drop all but the last record of a key")
-	case need.Role == graph.RoleDeadLetters && topic.MaxBytes < widest:
-		return wrong(fmt.Sprintf("max.message.bytes=%d", widest+letter.Room), "it could not take every record of the inputs")
-	case need.Role == graph.RoleDeadLetters && topic.MaxBytes < widest+letter.Room:
-		rt.log.Warn("a failed record near the size limit would leave no room for a dead letter's headers, and stop the app",
-			"topic", topic.Name, "fix", fmt.Sprintf("max.message.bytes=%d", widest+letter.Room))
-	case topic.AppendTime && (need.Role == graph.RoleChangelog || need.Role == graph.RoleRepartition):
-		return wrong("message.timestamp.type=CreateTime", "the brokers would overwrite event times")
-	case expires && need.Role == graph.RoleRepartition:
-		rt.log.Warn("records that wait in a repartition topic can expire, which would stop the app", "topic", topic.Name, "fix", "retention.ms=-1")
+	case flaw.Fatal:
+		return fmt.Errorf("%s topic %q needs %s, or %s: change that setting", need.Role, topic.Name, flaw.Fix, flaw.Why)
+	case flaw.Fix != "":
+		rt.log.Warn(flaw.Why, "topic", topic.Name, "fix", flaw.Fix)
 	}
 	return nil
 }

@@ -4,6 +4,7 @@ import (
 	"strconv"
 
 	"github.com/weirstream/weir/internal/letter"
+	"github.com/weirstream/weir/internal/record"
 )
 
 // Role is what a topic is to the app.
@@ -64,6 +65,34 @@ func (g *Graph) Needs(l Layout, widest int) (needs []Need) {
 		add(topic, RoleDeadLetters, "", 1)
 	}
 	return needs
+}
+
+// Flaw is a setting that does not suit a topic's role. The zero Flaw is none.
+type Flaw struct {
+	Fix, Why string
+	Fatal    bool // the app must not run
+}
+
+// Flaw returns what is most wrong with a topic in that role. Widest is as for [Graph.Needs].
+func (role Role) Flaw(topic *record.Topic, widest int) Flaw {
+	keeps := role == RoleChangelog || role == RoleMeta
+	expires := topic.Deleted && (topic.Retention != record.Unlimited || topic.RetentionBytes >= 0)
+	roomy := "max.message.bytes=" + strconv.Itoa(widest+letter.Room)
+	switch {
+	case keeps && (!topic.Compacted || expires):
+		return Flaw{"cleanup.policy=compact", "the brokers would delete what it holds", true}
+	case !keeps && topic.Compacted:
+		return Flaw{"cleanup.policy=delete", "the brokers would drop all but the last record of a key", true}
+	case role == RoleDeadLetters && topic.MaxBytes < widest:
+		return Flaw{roomy, "it could not take every record of the inputs", true}
+	case role == RoleDeadLetters && topic.MaxBytes < widest+letter.Room:
+		return Flaw{roomy, "a failed record near the size limit would leave no room for a dead letter's headers, and stop the app", false}
+	case topic.AppendTime && (role == RoleChangelog || role == RoleRepartition):
+		return Flaw{"message.timestamp.type=CreateTime", "the brokers would overwrite event times", true}
+	case expires && role == RoleRepartition:
+		return Flaw{"retention.ms=-1", "records that wait in a repartition topic can expire, which would stop the app", false}
+	}
+	return Flaw{}
 }
 
 // Internal returns the names of the app's own topics.

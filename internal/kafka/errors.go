@@ -21,11 +21,14 @@ var (
 	errOmitted    = errors.New("the broker left a partition out of its response")
 )
 
-var fatalErrors = []error{
-	ErrTopicGone, errUnreadable,
+var deniedErrors = []error{
 	kerr.TopicAuthorizationFailed, kerr.GroupAuthorizationFailed, kerr.ClusterAuthorizationFailed,
 	kerr.TransactionalIDAuthorizationFailed, kerr.DelegationTokenAuthorizationFailed,
 	kerr.SaslAuthenticationFailed, kerr.UnsupportedSaslMechanism, kerr.IllegalSaslState,
+}
+
+var fatalErrors = []error{
+	ErrTopicGone, errUnreadable,
 	kerr.InvalidRecord, kerr.InvalidTimestamp, kerr.MessageTooLarge, kerr.RecordListTooLarge,
 	kerr.OffsetMetadataTooLarge, kerr.InvalidCommitOffsetSize,
 	kerr.UnsupportedVersion, kerr.UnsupportedForMessageFormat, kerr.UnsupportedCompressionType,
@@ -39,15 +42,20 @@ var fatalTexts = []string{
 	"exceeds BrokerMaxReadBytes", "exceeds BrokerMaxWriteBytes",
 }
 
+// Denied reports whether err is a refusal of certificates, credentials or permissions.
+func Denied(err error) bool {
+	_, untrusted := errors.AsType[*tls.CertificateVerificationError](err)
+	return untrusted || slices.ContainsFunc(deniedErrors, func(denied error) bool { return errors.Is(err, denied) })
+}
+
 // Fatal reports whether the brokers will never take what caused err, however
 // often it is sent and under whichever producer epoch.
 func Fatal(err error) bool {
 	if err == nil {
 		return false
 	}
-	_, untrusted := errors.AsType[*tls.CertificateVerificationError](err)
 	text := err.Error()
-	return untrusted ||
+	return Denied(err) ||
 		slices.ContainsFunc(fatalErrors, func(fatal error) bool { return errors.Is(err, fatal) }) ||
 		slices.ContainsFunc(fatalTexts, func(fatal string) bool { return strings.Contains(text, fatal) })
 }

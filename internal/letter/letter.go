@@ -25,6 +25,9 @@ const (
 // also covers how far record.Size and record.Overhead overestimate.
 const Room = maxCause + 5*maxName + 768
 
+// ErrNotALetter is what Parse returns for a record that Weir did not dead-letter.
+var ErrNotALetter = errors.New("not a dead letter: it has no " + prefix + "version header")
+
 // Letter is a failed record and its history.
 type Letter struct {
 	Record   record.Record // as it entered the stage, with its offset in Topic
@@ -73,7 +76,7 @@ func Parse(r record.Record) (Letter, error) {
 	switch v := f["version"]; v {
 	case version:
 	case "":
-		return Letter{}, errors.New("not a dead letter: it has no " + prefix + "version header")
+		return Letter{}, ErrNotALetter
 	default:
 		return Letter{}, fmt.Errorf("dead letter has format version %q, and this build reads version %s: upgrade Weir", v, version)
 	}

@@ -156,3 +156,9 @@ func syncDirectory(disk vfs.FS, path string) error {
 	}
 	return errors.Join(dir.Sync(), dir.Close())
 }
+
+// Exists reports whether a state directory on the real disk has a database.
+func Exists(dir string) bool {
+	_, err := vfs.Default.Stat(filepath.Join(dir, storesName))
+	return !errors.Is(err, fs.ErrNotExist)
+}

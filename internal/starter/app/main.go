@@ -1,0 +1,67 @@
+// This app counts the visits of each page, exactly once.
+//
+// Without --brokers it runs on a broker of its own, with a few sample visits.
+// To run it on your own records:
+//
+//	weir dev visits views
+//	go run . --brokers 127.0.0.1:9092
+//	echo '{"user":"u1","page":"home"}' | weir produce visits --key-field user
+package main
+
+import (
+	"context"
+	"errors"
+	"fmt"
+
+	"github.com/weirstream/weir"
+	"github.com/weirstream/weir/embedded"
+	"github.com/weirstream/weir/processor"
+	"github.com/weirstream/weir/serde"
+	"github.com/weirstream/weir/state"
+	"github.com/weirstream/weir/topology"
+)
+
+type Visit struct {
+	Page string `json:"page"`
+}
+
+var (
+	visits = topology.NewTopic("visits", serde.String(), serde.JSON[Visit]()) // by user
+	views  = topology.NewTopic("views", serde.String(), serde.JSON[int64]())  // by page
+	counts = state.NewKeyValue("counts", serde.String(), serde.Int64())
+)
+
+const deadLetters = "visits-dlq"
+
+func page(_ string, v Visit) (string, error) {
+	if v.Page == "" {
+		return "", errors.New("the visit has no page")
+	}
+	return v.Page, nil
+}
+
+func build(b *topology.Builder) {
+	b.OnFailure(processor.DeadLetter(deadLetters))
+	byPage := topology.KeyBy(topology.From(b, visits), "by-page", serde.String(), page)
+	topology.Count(byPage, counts).To(views)
+}
+
+func demo(ctx context.Context, s *embedded.Session) error {
+	for _, page := range []string{"home", "pricing", "home"} {
+		if err := embedded.Send(ctx, s, visits, "u1", Visit{page}); err != nil {
+			return err
+		}
+	}
+	if err := s.Settle(ctx); err != nil {
+		return err
+	}
+	for r, err := range embedded.Read(ctx, s, views) {
+		if err != nil {
+			return err
+		}
+		fmt.Println(r.Key, r.Value)
+	}
+	return nil
+}
+
+func main() { weir.Main(build, embedded.Demo(demo)) }

@@ -1,0 +1,61 @@
+// Package starter writes the app of `weir new`. Its source is the package in
+// app, so the tests of this module compile and run it.
+package starter
+
+import (
+	"cmp"
+	"embed"
+	"errors"
+	"fmt"
+	"io/fs"
+	"maps"
+	"os"
+	"path/filepath"
+	"regexp"
+	"slices"
+)
+
+//go:embed app/main.go app/main_test.go
+var source embed.FS
+
+// ErrModule means that a module path cannot name an app.
+var ErrModule = errors.New("a module path is parts of letters, digits, '.', '_' and '-', with '/' between them")
+
+var legalModule = regexp.MustCompile(`^(\w([\w.-]*[\w-])?/)*\w([\w.-]*[\w-])?$`)
+
+// Write makes dir a module with the starter app, and returns the files that it
+// wrote. If one exists, it writes none. An empty module is the directory's name.
+func Write(dir, module string) (written []string, err error) {
+	abs, err := filepath.Abs(dir)
+	if err != nil {
+		return nil, err
+	}
+	if module = cmp.Or(module, filepath.Base(abs)); !legalModule.MatchString(module) {
+		return nil, fmt.Errorf("module %q: %w", module, ErrModule)
+	}
+	files := map[string][]byte{
+		"go.mod":     fmt.Appendf(nil, "module %s\n\ngo 1.26.0\n", module),
+		".gitignore": []byte("/weir-state/\n/weir-dev/\n"),
+	}
+	for _, name := range []string{"main.go", "main_test.go"} {
+		if files[name], err = source.ReadFile("app/" + name); err != nil {
+			return nil, err
+		}
+	}
+	for _, name := range slices.Sorted(maps.Keys(files)) {
+		path := filepath.Join(dir, name)
+		if _, err := os.Lstat(path); err == nil {
+			return nil, fmt.Errorf("%s: %w", path, fs.ErrExist)
+		}
+		written = append(written, path)
+	}
+	if err := os.MkdirAll(dir, 0o777); err != nil {
+		return nil, err
+	}
+	for _, path := range written {
+		if err := os.WriteFile(path, files[filepath.Base(path)], 0o666); err != nil {
+			return nil, err
+		}
+	}
+	return written, nil
+}
