@@ -82,9 +82,16 @@ func (in *Instance) Running() bool {
 func (in *Instance) Exited() <-chan struct{} { return in.exited }
 
 // ExitCode returns the status of a process that has ended, or -1 if a signal ended it.
-func (in *Instance) ExitCode() int {
-	<-in.exited
-	return in.cmd.ProcessState.ExitCode()
+func (in *Instance) ExitCode() int { return in.Status()() }
+
+// Status returns a function that waits for the latest process's ExitCode. It may
+// be called from any goroutine, and after a later start.
+func (in *Instance) Status() func() int {
+	cmd, exited := in.cmd, in.exited
+	return func() int {
+		<-exited
+		return cmd.ProcessState.ExitCode()
+	}
 }
 
 // Kill is kill -9, and waits for the end. It does nothing to a stopped instance.

@@ -1,0 +1,126 @@
+//go:build linux
+
+// Bench runs the same work through Weir, Kafka Streams and a bare franz-go loop
+// on one Apache Kafka broker, checks every result, and prints medians and ratios.
+// docs/performance.md gives the method.
+package main
+
+import (
+	"context"
+	"errors"
+	"flag"
+	"fmt"
+	"log"
+	"os"
+	"os/signal"
+	"slices"
+	"strings"
+	"syscall"
+	"time"
+)
+
+var (
+	workloadNames  = flag.String("workloads", names(workloads), "what to run")
+	trialNames     = flag.String("figures", names(trials), "what to measure")
+	contenderNames = flag.String("contenders", names(contenders), "who runs it")
+	runs           = flag.Int("runs", 3, "runs of each contender, interleaved; 0 only writes the report")
+	quick          = flag.Bool("quick", false, "show in about a minute that it all works; the figures mean nothing")
+
+	records      = flag.Int("records", 9_000_000, "size of a backlog, in outputs")
+	partitions   = flag.Int("partitions", 6, "of each topic")
+	smallKeys    = flag.Int("keys", 1000, "keys of all workloads but orders-large and wide")
+	largeKeys    = flag.Int("large-keys", 5_000_000, "keys of orders-large")
+	largeMemory  = flag.Int("memory", 128, "memory budget of orders-large and wide, in MiB")
+	failoverKeys = flag.Int("failover-keys", 1_000_000, "keys of the restart, standby and rolling figures")
+	rate         = flag.Int("rate", 10_000, "records per second of a steady load")
+	warmUp       = flag.Duration("warm-up", 10*time.Second, "how long a steady load runs before it is measured or disturbed")
+	span         = flag.Duration("span", 5*time.Second, "how long latency and idle CPU are measured")
+	patience     = flag.Duration("timeout", 15*time.Minute, "limit of one run")
+
+	brokers   = flag.String("brokers", "", "use these `addresses` and start no broker")
+	java      = flag.String("java", "java", "the peer's JVM; a recent one is fairer to it")
+	weirFlags = flag.String("weir-flags", "", "more flags for Weir")
+	peerFlags = flag.String("peer-flags", "", "more flags for Kafka Streams, such as '--num.stream.threads 1'")
+	outDir    = flag.String("out", "bench/results", "`directory` for results.md, results.svg and runs.json")
+	merge     = flag.Bool("merge", false, "add to the runs that are in the directory")
+	label     = flag.String("label", "", "`text` after each workload's name, to keep merged runs of other sizes apart")
+)
+
+// quickFlags come before those of the command line.
+const quickFlags = `-runs 1 -records 900000 -large-keys 100000 -memory 16 -failover-keys 10000 -rate 1000 -warm-up 500ms -span 1s
+	-timeout 3m -contenders weir,streams,floor -figures throughput,latency,startup,restore,restart,rolling`
+
+// quickPeer is the one job of the peer in a quick run, since it is slow to start.
+const quickPeer = "orders, throughput"
+
+func main() {
+	if flag.Parse(); *quick {
+		_ = flag.CommandLine.Parse(append(strings.Fields(quickFlags), os.Args[1:]...)) // it exits on error
+	}
+	log.SetFlags(log.Ltime)
+	ctx, stop := signal.NotifyContext(context.Background(), syscall.SIGINT, syscall.SIGTERM)
+	err := run(ctx)
+	stop()
+	if err != nil {
+		log.Fatal(err)
+	}
+}
+
+func run(ctx context.Context) error {
+	ws, wErr := pick(workloads, *workloadNames)
+	ts, tErr := pick(trials, *trialNames)
+	cs, cErr := pick(contenders, *contenderNames)
+	if err := errors.Join(wErr, tErr, cErr); err != nil {
+		return err
+	}
+	if min(*records, *partitions, *smallKeys, *largeKeys, *largeMemory, *failoverKeys, *rate) < 1 {
+		return errors.New("sizes and rates must be positive")
+	}
+	r := new(report)
+	if *merge {
+		if err := r.load(*outDir); err != nil {
+			return err
+		}
+	}
+	earlier := len(r.Failures)
+	if *runs > 0 {
+		l, err := openLab(ctx)
+		if err != nil {
+			return err
+		}
+		defer l.close()
+		r.Methods = append(r.Methods, l.describe(ctx))
+		for _, w := range ws {
+			for _, t := range ts {
+				if slices.Contains(t.workloads, w.name) {
+					l.compare(ctx, r, w, t, cs)
+				}
+			}
+		}
+	}
+	fmt.Print("\n", r.markdown())
+	err := r.save(*outDir)
+	if failed := len(r.Failures) - earlier; failed > 0 {
+		err = errors.Join(err, fmt.Errorf("%d runs failed", failed))
+	}
+	return errors.Join(err, context.Cause(ctx))
+}
+
+func names[T fmt.Stringer](all []T) string {
+	var list []string
+	for _, item := range all {
+		list = append(list, item.String())
+	}
+	return strings.Join(list, ",")
+}
+
+func pick[T fmt.Stringer](all []T, list string) (picked []T, err error) {
+	for name := range strings.SplitSeq(list, ",") {
+		i := slices.IndexFunc(all, func(item T) bool { return item.String() == name })
+		if i < 0 {
+			return nil, fmt.Errorf("%q is not one of %s", name, names(all))
+		}
+		picked = append(picked, all[i])
+	}
+	return picked, nil
+}

@@ -1,0 +1,178 @@
+//go:build linux
+
+package main
+
+import (
+	"encoding/binary"
+	"fmt"
+	"math/rand/v2"
+	"strconv"
+	"time"
+
+	"github.com/twmb/franz-go/pkg/kgo"
+)
+
+const (
+	windowSize     = 10 * time.Second
+	widePartitions = 256
+	wideValue      = 1024 // bytes
+)
+
+// A source makes input record i, for i = 0, 1, 2 and so on, and tells expect
+// each output that it must cause. No two outputs are alike.
+type source func(i int, expect func(key, value []byte)) *kgo.Record
+
+// shape is what a trial asks of a source.
+type shape struct {
+	keys  int
+	draw  func(i int) int // the key of record i
+	words int             // in a line
+	began time.Time       // event time of record 0; zero for the time of sending
+}
+
+type workload struct {
+	name    string
+	program string // the contenders' --workload
+	large   bool   // more state than -memory, which it runs under
+	source  func(shape) source
+}
+
+func (w workload) String() string { return w.name }
+
+var workloads = []workload{
+	{name: "map", program: "map", source: mapSource},
+	{name: "orders", program: "orders", source: ordersSource},
+	{name: "orders-large", program: "orders", large: true, source: ordersSource},
+	{name: "wordcount", program: "wordcount", source: wordSource},
+	{name: "window", program: "window", source: windowSource},
+	{name: "join", program: "join", source: joinSource},
+	{name: "wide", program: "wide", large: true, source: wideSource},
+}
+
+func (w workload) partitions() int32 {
+	if w.program == "wide" {
+		return widePartitions
+	}
+	return int32(*partitions)
+}
+
+// shape returns keys drawn evenly, with one output for each input. A large
+// workload first has each of its keys once, out of order.
+func (w workload) shape() shape {
+	s := shape{keys: *smallKeys, words: 1}
+	if w.program == "wide" {
+		s.keys = 10 * *largeMemory << 20 / wideValue
+	} else if w.large {
+		s.keys = *largeKeys
+	}
+	random := rand.New(rand.NewPCG(1, 0))
+	s.draw = func(i int) int {
+		const prime = 2_147_483_647
+		if w.large && i < s.keys {
+			return int(int64(i) * prime % int64(s.keys))
+		}
+		return random.IntN(s.keys)
+	}
+	return s
+}
+
+func customerKey(customer int) []byte { return strconv.AppendInt([]byte("c-"), int64(customer), 10) }
+
+func (s shape) order(i int) (r *kgo.Record, customer, cents int) {
+	customer, cents = s.draw(i), 1+i*7919%9999
+	r = &kgo.Record{Key: customerKey(customer), Value: fmt.Appendf(nil, `{"id":"o-%d","cents":%d}`, i, cents), Timestamp: time.Now()}
+	if !s.began.IsZero() {
+		r.Timestamp = s.began.Add(time.Duration(i) * 100 * time.Microsecond)
+	}
+	return r, customer, cents
+}
+
+func mapSource(s shape) source {
+	return func(i int, expect func(key, value []byte)) *kgo.Record {
+		r, _, cents := s.order(i)
+		expect(r.Key, fmt.Appendf(nil, `{"id":"o-%d","cents":%d,"tax":%d}`, i, cents, cents/5))
+		return r
+	}
+}
+
+func ordersSource(s shape) source {
+	totals := make([]struct{ orders, cents int }, s.keys)
+	return func(i int, expect func(key, value []byte)) *kgo.Record {
+		r, customer, cents := s.order(i)
+		t := &totals[customer]
+		t.orders++
+		t.cents += cents
+		expect(r.Key, fmt.Appendf(nil, `{"id":"o-%d","orders":%d,"total_cents":%d}`, i, t.orders, t.cents))
+		return r
+	}
+}
+
+func wordSource(s shape) source {
+	counts := make([]uint64, s.keys)
+	return func(i int, expect func(key, value []byte)) *kgo.Record {
+		var line []byte
+		for range s.words {
+			w := s.draw(i)
+			word := strconv.AppendInt([]byte("word"), int64(w), 10)
+			counts[w]++
+			expect(word, binary.BigEndian.AppendUint64(nil, counts[w]))
+			line = append(append(line, word...), ' ')
+		}
+		return &kgo.Record{Key: strconv.AppendInt(nil, int64(i), 10), Value: line[:len(line)-1]}
+	}
+}
+
+func windowSource(s shape) source {
+	latest := make([]struct{ start, count uint64 }, s.keys)
+	return func(i int, expect func(key, value []byte)) *kgo.Record {
+		r, customer, _ := s.order(i)
+		w := &latest[customer]
+		if start := uint64(r.Timestamp.Truncate(windowSize).UnixMilli()); start != w.start {
+			w.start, w.count = start, 0
+		}
+		w.count++
+		expect(binary.BigEndian.AppendUint64(customerKey(customer), w.start), binary.BigEndian.AppendUint64(nil, w.count))
+		return r
+	}
+}
+
+// wideSource has values that do not compress. A result holds the key's value before.
+func wideSource(s shape) source {
+	value := func(i int) []byte {
+		v, random := make([]byte, 0, wideValue), rand.NewPCG(uint64(i), 0)
+		for len(v) < wideValue {
+			v = binary.BigEndian.AppendUint64(v, random.Uint64())
+		}
+		return v
+	}
+	last := map[int]int{}
+	return func(i int, expect func(key, value []byte)) *kgo.Record {
+		k := s.draw(i)
+		r := &kgo.Record{Key: customerKey(k), Value: value(i)}
+		result := r.Value[:8:8]
+		if before, ok := last[k]; ok {
+			result = append(result, value(before)...)
+		}
+		last[k] = i
+		expect(r.Key, result)
+		return r
+	}
+}
+
+func tier(customer int) string { return [...]string{"gold", "silver", "bronze"}[customer%3] }
+
+// customerRow returns a row of the join's table, older than any order.
+func customerRow(topic string, customer int) *kgo.Record {
+	return &kgo.Record{
+		Topic: topic, Key: customerKey(customer), Value: fmt.Appendf(nil, `{"tier":"%s"}`, tier(customer)),
+		Timestamp: time.Now().Add(-24 * time.Hour),
+	}
+}
+
+func joinSource(s shape) source {
+	return func(i int, expect func(key, value []byte)) *kgo.Record {
+		r, customer, cents := s.order(i)
+		expect(r.Key, fmt.Appendf(nil, `{"id":"o-%d","cents":%d,"tier":"%s"}`, i, cents, tier(customer)))
+		return r
+	}
+}
