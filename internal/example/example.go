@@ -1,4 +1,4 @@
-// Package example lets Example functions, which have no testing.T, run the test driver.
+// Package example runs examples in tests: Example functions, and whole programs.
 package example
 
 import (
@@ -8,7 +8,8 @@ import (
 	"testing"
 )
 
-// T stands in for a test. A failure panics, and nothing is cleaned up.
+// T stands in for a test, so that an Example function can run the test driver.
+// A failure panics, and nothing is cleaned up.
 var T testing.TB = standIn{}
 
 // standIn has the methods that the driver calls; the others panic.

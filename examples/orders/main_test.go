@@ -1,0 +1,24 @@
+package main
+
+import (
+	"testing"
+
+	"github.com/stretchr/testify/require"
+
+	"github.com/weirstream/weir/internal/example"
+)
+
+func TestMain(m *testing.M) { example.Main(m, main) }
+
+func TestItFeedsItselfAndGoesOnFromWhatItKept(t *testing.T) {
+	dir := t.TempDir()
+	p := example.Start(t, "--embedded-dir", dir)
+	url := p.Expect(`curl (\S+)`)
+	p.Expect(`receipt o-5 +alice +orders=2 `)
+	require.Contains(t, example.Fetch(t, "GET", url), `"key":"alice","value":{"orders":`)
+	p.Stop()
+
+	p = example.Start(t, "--embedded-dir", dir)
+	p.Expect(`receipt o-1 +alice +orders=([3-9]|\d\d)`)
+	p.Stop()
+}

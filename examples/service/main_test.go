@@ -1,0 +1,24 @@
+package main
+
+import (
+	"fmt"
+	"testing"
+
+	"github.com/stretchr/testify/require"
+
+	"github.com/weirstream/weir/internal/example"
+)
+
+func TestMain(m *testing.M) { example.Main(m, main) }
+
+func TestEachLikeIsInItsOwnAnswer(t *testing.T) {
+	p := example.Start(t, "-http", "127.0.0.1:0")
+	url := "http://" + p.Expect(`"msg":"serving","addr":"([^"]+)"`)
+	p.Expect(`"msg":"running"`)
+	require.Equal(t, "0\n", example.Fetch(t, "GET", url+"/likes/gophers"))
+	for n := 1; n <= 20; n++ {
+		require.Equal(t, fmt.Sprintln(n), example.Fetch(t, "POST", url+"/likes/gophers"))
+	}
+	require.Contains(t, example.Fetch(t, "GET", url+"/weir/v1/stores/per-page/keys/gophers"), `"value":20`)
+	p.Stop()
+}
