@@ -33,6 +33,9 @@ type slot struct {
 	id    assign.Task
 	want  view.Phase // Running, Standby, Warmup, or none
 	since time.Time
+	// revoked says that the task waits for this instance to let go, even if no
+	// runner is open: one may have been dropped, or not have begun.
+	revoked bool
 
 	runner   *runner
 	follower *follower
@@ -84,7 +87,7 @@ func (s *slots) assign(grant meta.Grant) (gained bool) {
 }
 
 func (sl *slot) set(want view.Phase) {
-	sl.want = want
+	sl.want, sl.revoked = want, want != view.Running && (sl.revoked || sl.want == view.Running)
 	if sl.runner != nil && want != view.Running {
 		sl.runner.finish()
 	}
@@ -105,7 +108,7 @@ func (s *slots) tend(sl *slot) {
 func (s *slots) next(sl *slot) func() {
 	s.mu.Lock()
 	defer s.mu.Unlock()
-	if sl.runner != nil && sl.want != view.Running && !s.closed {
+	if sl.revoked && !s.closed {
 		s.released(sl)
 	}
 	sl.runner, sl.follower, sl.since = nil, nil, time.Now()
@@ -131,12 +134,9 @@ func (s *slots) next(sl *slot) func() {
 // released asks for the rebalance in which a revoked task finds its new owner.
 // It waits a moment for other revoked tasks, but not for a slow one.
 func (s *slots) released(sl *slot) {
-	if !sl.runner.finishing.Load() {
-		return // it was lost, and the member is rejoining already
-	}
-	s.previous = append(s.previous, sl.id)
+	sl.revoked, s.previous = false, append(s.previous, sl.id)
 	for _, other := range s.all {
-		if other != sl && other.runner != nil && other.want != view.Running {
+		if other.revoked {
 			time.AfterFunc(heartbeatInterval, func() {
 				s.mu.Lock()
 				defer s.mu.Unlock()
