@@ -11,6 +11,7 @@ import (
 	"github.com/twmb/franz-go/pkg/kgo"
 
 	"github.com/weirstream/weir/internal/view"
+	"github.com/weirstream/weir/processor"
 	"github.com/weirstream/weir/query"
 	"github.com/weirstream/weir/serde"
 	"github.com/weirstream/weir/topology"
@@ -32,6 +33,7 @@ type Record[K, V any] struct {
 	Key       K
 	Value     V
 	Timestamp time.Time
+	Headers   []processor.Header
 }
 
 // Send produces a record in the background. If that fails, a later Send or
@@ -118,6 +120,9 @@ func read[K, V any](ctx context.Context, s *Session, topic topology.Topic[K, V],
 	return func(yield func(Record[K, V], error) bool) {
 		err := s.consume(ctx, topic.Name(), follow, func(raw *kgo.Record) (more bool, err error) {
 			r := Record[K, V]{Timestamp: raw.Timestamp}
+			for _, h := range raw.Headers {
+				r.Headers = append(r.Headers, processor.Header(h))
+			}
 			if r.Key, err = keys.Decode(ctx, serde.Field{Topic: raw.Topic, Key: true}, raw.Key); err == nil {
 				r.Value, err = values.Decode(ctx, serde.Field{Topic: raw.Topic}, raw.Value)
 			}
