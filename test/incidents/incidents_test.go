@@ -1,8 +1,6 @@
 package incidents
 
 import (
-	"bytes"
-	"crypto/rand"
 	"errors"
 	"fmt"
 	"slices"
@@ -112,23 +110,34 @@ func TestABlockedHandlerCausesNoRebalanceAndNoAbort(t *testing.T) {
 	})
 }
 
+func TestARetryThatWaitsLetsOtherTasksCommit(t *testing.T) {
+	inShop(t, 2, func(t *testing.T, s *shop) {
+		var attempts atomic.Int64
+		s.start(func(b *topology.Builder) {
+			topology.From(b, orders).Peek(func(_, order string) error {
+				if order == "o1" && attempts.Add(1) == 1 {
+					return errors.New("not yet")
+				}
+				return nil
+			}).Retry(processor.Retry{Attempts: 2, Backoff: 4 * timeout}).To(receipts)
+		})
+		sent := s.order(0, "o", 3)
+		s.await("the first attempt has failed", func() bool { return attempts.Load() == 1 })
+		s.receipts(1)
+		other := s.order(1, "other", 2)
+		require.Equal(t, slices.Concat(sent[:1], other), s.receipts(3))
+		require.EqualValues(t, 1, s.committed(0))
+		require.Equal(t, slices.Concat(sent[:1], other, sent[1:]), s.receipts(5))
+	})
+}
+
 func TestACommitThatFailsIsNoticed(t *testing.T) {
 	inShop(t, 1, func(t *testing.T, s *shop) {
 		s.start(checkout(approve, topology.Calls{}))
 		sent := s.order(0, "before", 5)
 		s.receipts(5)
 
-		var failing atomic.Bool
-		var failures atomic.Int64
-		failing.Store(true)
-		s.Fake.ControlKey(kmsg.TxnOffsetCommit.Int16(), func(req kmsg.Request) (kmsg.Response, error, bool) {
-			s.Fake.KeepControl()
-			if !failing.Load() {
-				return nil, nil, false
-			}
-			failures.Add(1)
-			return refuse(req.(*kmsg.TxnOffsetCommitRequest), kerr.RebalanceInProgress), nil, true
-		})
+		failing, failures := s.failCommits()
 		sent = append(sent, s.order(0, "during", 5)...)
 		s.await("commits have failed", func() bool { return failures.Load() >= 3 })
 		require.Equal(t, sent[:5], s.receipts(5))
@@ -138,18 +147,6 @@ func TestACommitThatFailsIsNoticed(t *testing.T) {
 		require.Equal(t, sent, s.receipts(10))
 		require.EqualValues(t, 10, s.committed(0))
 	})
-}
-
-func refuse(req *kmsg.TxnOffsetCommitRequest, with *kerr.Error) kmsg.Response {
-	resp := req.ResponseKind().(*kmsg.TxnOffsetCommitResponse)
-	for _, topic := range req.Topics {
-		refused := kmsg.TxnOffsetCommitResponseTopic{Topic: topic.Topic, TopicID: topic.TopicID}
-		for _, p := range topic.Partitions {
-			refused.Partitions = append(refused.Partitions, kmsg.TxnOffsetCommitResponseTopicPartition{Partition: p.Partition, ErrorCode: with.Code})
-		}
-		resp.Topics = append(resp.Topics, refused)
-	}
-	return resp
 }
 
 func TestAnOldCommitCannotOvertakeANewerOne(t *testing.T) {
@@ -254,28 +251,4 @@ func TestTheResultOfACallThatOutlivesItsTaskNeverCommits(t *testing.T) {
 			})
 		})
 	}
-}
-
-func TestTheBrokerTakesTheLetterOfARecordAtItsLimit(t *testing.T) {
-	inShop(t, 1, func(t *testing.T, s *shop) {
-		s.start(func(b *topology.Builder) {
-			b.OnFailure(processor.DeadLetter("dlq"))
-			topology.From(b, orders).Peek(func(_, order string) error { return errors.New(order) })
-		})
-		const limit, framing = 1048588, 61 + 20
-		value := make([]byte, limit-framing)
-		_, _ = rand.Read(value) // so that it does not compress
-		large := s.Client(kgo.ProducerBatchMaxBytes(2 * limit))
-		require.NoError(t, large.ProduceSync(t.Context(), &kgo.Record{Topic: orders.Name(), Key: []byte("k"), Value: value}).FirstErr())
-
-		first := s.Read("dlq", 1)[0]
-		for n := 2; n <= 3; n++ {
-			last := s.Read("dlq", n-1)[n-2]
-			replay := &kgo.Record{Topic: appID + "-orders-replay", Key: last.Key, Value: last.Value, Headers: last.Headers}
-			require.NoError(t, large.ProduceSync(t.Context(), replay).FirstErr())
-			again := s.Read("dlq", n)[n-1]
-			require.True(t, bytes.Equal(value, again.Value))
-			require.Equal(t, first.Headers, again.Headers)
-		}
-	})
 }

@@ -14,6 +14,7 @@ import (
 
 	"github.com/stretchr/testify/assert"
 	"github.com/stretchr/testify/require"
+	"github.com/twmb/franz-go/pkg/kerr"
 	"github.com/twmb/franz-go/pkg/kgo"
 	"github.com/twmb/franz-go/pkg/kmsg"
 
@@ -101,6 +102,33 @@ func count[R kmsg.Request](s *shop, key kmsg.Key, match func(R) bool) *atomic.In
 		return nil, nil, false
 	})
 	return &n
+}
+
+// failCommits has the broker refuse offsets while failing is set, as it is at first.
+func (s *shop) failCommits() (failing *atomic.Bool, failures *atomic.Int64) {
+	failing, failures = new(atomic.Bool), new(atomic.Int64)
+	failing.Store(true)
+	s.Fake.ControlKey(kmsg.TxnOffsetCommit.Int16(), func(req kmsg.Request) (kmsg.Response, error, bool) {
+		s.Fake.KeepControl()
+		if !failing.Load() {
+			return nil, nil, false
+		}
+		failures.Add(1)
+		return refuse(req.(*kmsg.TxnOffsetCommitRequest), kerr.RebalanceInProgress), nil, true
+	})
+	return failing, failures
+}
+
+func refuse(req *kmsg.TxnOffsetCommitRequest, with *kerr.Error) kmsg.Response {
+	resp := req.ResponseKind().(*kmsg.TxnOffsetCommitResponse)
+	for _, topic := range req.Topics {
+		refused := kmsg.TxnOffsetCommitResponseTopic{Topic: topic.Topic, TopicID: topic.TopicID}
+		for _, p := range topic.Partitions {
+			refused.Partitions = append(refused.Partitions, kmsg.TxnOffsetCommitResponseTopicPartition{Partition: p.Partition, ErrorCode: with.Code})
+		}
+		resp.Topics = append(resp.Topics, refused)
+	}
+	return resp
 }
 
 // instance is a running app, with a network that can be cut.
