@@ -1,0 +1,191 @@
+//go:build servers && linux
+
+package sql
+
+import (
+	"errors"
+	"flag"
+	"math/rand/v2"
+	"testing"
+	"time"
+
+	"github.com/stretchr/testify/require"
+	"github.com/twmb/franz-go/pkg/kgo"
+	"github.com/twmb/franz-go/pkg/kmsg"
+
+	"github.com/weirstream/weir/internal/rig"
+)
+
+var rounds = flag.Int("rounds", 1, "how often the campaign goes through all faults")
+
+// ourSessions selects the database sessions of the shop's instances.
+const ourSessions = " FROM pg_stat_activity WHERE application_name = current_schema()"
+
+// Each fault leaves two instances running.
+var faults = []struct {
+	name   string
+	strike func(*shop, node)
+}{
+	{"kill -9", func(s *shop, n node) {
+		n.Kill()
+		require.NoError(s, n.Start())
+	}},
+	{"kill -9 of both", func(s *shop, _ node) {
+		for _, n := range s.nodes {
+			n.Kill()
+			require.NoError(s, n.Start())
+		}
+	}},
+	{"kill -9 with the database ahead of Kafka", func(s *shop, n node) {
+		// The sink gets what has committed while its own offsets are held up.
+		unlock := s.stallInserts()
+		n.proxy.Hold(kmsg.TxnOffsetCommit)
+		unlock()
+		s.orderFor(300 * time.Millisecond)
+		n.Kill()
+		n.proxy.Heal()
+		require.NoError(s, n.Start())
+	}},
+	{"kill -9, disk wiped", func(s *shop, n node) {
+		require.NoError(s, n.Wipe())
+		require.NoError(s, n.Start())
+	}},
+	{"SIGSTOP past the session timeout", func(s *shop, n node) {
+		require.NoError(s, n.Freeze())
+		s.orderFor(sessionTimeout + time.Second)
+		require.NoError(s, n.Thaw())
+	}},
+	{"database sessions ended", func(s *shop, _ node) {
+		for range 5 {
+			s.exec("SELECT pg_terminate_backend(pid)" + ourSessions)
+			s.orderFor(100 * time.Millisecond)
+		}
+	}},
+}
+
+func TestEveryOrderHasOneRowAfterKillsAndFreezes(t *testing.T) {
+	s := openShop(t, checkout)
+	s.start()
+	s.start()
+	t.Logf("seed %d", *seed)
+	random := rand.New(rand.NewPCG(*seed, 1))
+	for range *rounds {
+		for _, i := range random.Perm(len(faults)) {
+			for _, n := range s.nodes {
+				s.ready(n)
+			}
+			s.orderFor(time.Duration(300+random.IntN(700)) * time.Millisecond)
+			t.Log(faults[i].name)
+			faults[i].strike(s, s.nodes[random.IntN(len(s.nodes))])
+			s.orderFor(300 * time.Millisecond)
+			s.catchUp()
+		}
+	}
+	s.verify()
+}
+
+// stallInserts sends orders, and returns once a transaction of the sink has
+// claimed its offset and waits to insert them, which it does until unlock.
+func (s *shop) stallInserts() (unlock func()) {
+	tx, err := s.db.BeginTx(s.Context(), nil)
+	require.NoError(s, err)
+	_, err = tx.Exec("LOCK TABLE orders IN SHARE MODE")
+	require.NoError(s, err)
+	s.orderFor(300 * time.Millisecond)
+	s.await(s.atLeast(1, "SELECT count(*)"+ourSessions+" AND wait_event = 'relation'"))
+	return func() { require.NoError(s, tx.Rollback()) }
+}
+
+// alone starts the first instance and sees it work.
+func (s *shop) alone() node {
+	n := s.start()
+	s.order(200)
+	s.catchUp()
+	return n
+}
+
+func TestAnOwnerFrozenInsideATransactionHoldsNobodyUpForEver(t *testing.T) {
+	s := openShop(t, checkout)
+	zombie := s.alone()
+	unlock := s.stallInserts()
+	require.NoError(t, zombie.Freeze())
+	unlock()
+	s.await(s.atLeast(1, "SELECT count(*)"+ourSessions+" AND state = 'idle in transaction'"))
+
+	successor := s.start()
+	s.order(200)
+	s.catchUp()
+	require.NoError(t, zombie.Thaw())
+	s.order(200)
+	s.stop(successor) // the rest is the former zombie's work
+	s.order(200)
+	s.verify()
+}
+
+// wakeZombie has an instance read orders that its successor has written. It
+// hears nothing from the brokers of what it has lost, so only the database can stop it.
+func (s *shop) wakeZombie() (zombie, successor node) {
+	zombie = s.alone()
+	require.NoError(s, zombie.Freeze())
+	successor = s.start()
+	s.order(500)
+	s.catchUp()
+	zombie.proxy.Hold(kmsg.Heartbeat, kmsg.JoinGroup, kmsg.Produce, kmsg.AddPartitionsToTxn, kmsg.AddOffsetsToTxn, kmsg.TxnOffsetCommit, kmsg.EndTxn)
+	require.NoError(s, zombie.Thaw())
+	return zombie, successor
+}
+
+func TestTheDatabaseFencesAZombie(t *testing.T) {
+	s := openShop(t, checkout)
+	zombie, successor := s.wakeZombie()
+	s.await(func() error {
+		if len(zombie.Log().Events("another owner has moved the offset in the database; reading it again")) == 0 {
+			return errors.New("the zombie has not tried to write")
+		}
+		return nil
+	})
+	zombie.proxy.Heal()
+	s.order(200)
+	s.stop(successor)
+	s.order(200)
+	s.verify()
+}
+
+func TestTheCheckerCatchesAZombieWithoutTheFence(t *testing.T) {
+	s := openShop(t, program("checkout-without-fence",
+		rig.Mutation{File: "sqlsink/ledger.go", Line: "if err == nil && changed == 0 { // the fence", With: "if changed < 0 {"}))
+	s.wakeZombie()
+	s.await(s.atLeast(s.book.rowCount()+1, "SELECT count(*) FROM orders"))
+	require.ErrorIs(t, s.book.checkTable(s.db), errDoubled)
+}
+
+func TestReplayedOrdersGetOneRowThroughAKill(t *testing.T) {
+	s := openShop(t, checkout)
+	n := s.alone()
+	s.order(2000)
+	s.catchUp()
+	letters := s.kafka.Read(s.kafka.Name("dlq"), len(s.book.letters))
+
+	s.exec("ALTER TABLE orders DROP CONSTRAINT orders_id_check")
+	var replays []*kgo.Record
+	for _, r := range letters {
+		l, err := parseLetter(r)
+		require.NoError(t, err)
+		if l.Step == "orders-db" {
+			replays = append(replays, &kgo.Record{Topic: l.Replay, Partition: l.Partition, Key: r.Key, Value: r.Value, Headers: r.Headers})
+		}
+	}
+	require.NotEmpty(t, replays)
+	n.proxy.Hold(kmsg.TxnOffsetCommit)
+	require.NoError(t, s.kafka.Client(kgo.RecordPartitioner(kgo.ManualPartitioner())).ProduceSync(t.Context(), replays...).FirstErr())
+	s.await(s.atLeast(len(replays), "SELECT count(*) FROM orders WHERE id LIKE 'unfit-%'"))
+	n.Kill()
+	require.Error(t, s.atLeast(len(replays)+1, "SELECT count(*) FROM orders WHERE id LIKE 'unfit-%'")())
+	n.proxy.Heal()
+
+	// Now one that is written again gets a second dead letter.
+	s.exec("DELETE FROM orders WHERE id LIKE 'unfit-%'; ALTER TABLE orders ADD CHECK (id NOT LIKE 'unfit-%')")
+	require.NoError(t, n.Start())
+	s.order(200)
+	s.verify()
+}
