@@ -16,6 +16,7 @@ import (
 
 	"github.com/weirstream/weir/internal/kafkatest"
 	"github.com/weirstream/weir/processor"
+	"github.com/weirstream/weir/serde"
 	"github.com/weirstream/weir/topology"
 )
 
@@ -25,24 +26,29 @@ const (
 )
 
 // numbered returns n orders over keyCount keys. Each value begins with its number.
-func numbered(n, padding int) []*kgo.Record {
+func numbered(topic string, n, padding int) []*kgo.Record {
 	records := make([]*kgo.Record, n)
 	random := rand.New(rand.NewPCG(1, 0)) // so that some records wait for their key
 	for i := range records {
-		records[i] = kafkatest.Record(orders.Name(), strconv.Itoa(random.IntN(keyCount)), strconv.Itoa(i)+strings.Repeat(" ", padding))
+		records[i] = kafkatest.Record(topic, strconv.Itoa(random.IntN(keyCount)), strconv.Itoa(i)+strings.Repeat(" ", padding))
 	}
 	return records
 }
 
+type stream = topology.Stream[string, string]
+
 // rate returns the orders per second, from sending the first to reading the
 // last committed receipt, and checks that each has one, in its key's order.
-func rate(b *testing.B, n int, build func(*topology.Builder)) float64 {
-	s := openShop(b, kafkatest.Fake(b), 1)
-	defer s.start(build).stop()
-	records := numbered(n, 100)
+func rate(b *testing.B, n int, step func(stream) stream) float64 {
+	c := kafkatest.Start(b)
+	s, in, out := &shop{c, b, c.Name(appID)}, c.Topic("orders", 1), c.Topic("receipts", 1)
+	defer s.start(func(b *topology.Builder) {
+		step(topology.From(b, topology.NewTopic(in, serde.String(), serde.String()))).To(topology.NewTopic(out, serde.String(), serde.String()))
+	}).stop()
+	records := numbered(in, n, 100)
 	begin := time.Now()
 	s.Produce(records...)
-	got := s.Read(receipts.Name(), n)
+	got := s.Read(out, n)
 	elapsed := time.Since(begin)
 
 	byKey := func(records []*kgo.Record) map[string][]string {
@@ -57,18 +63,21 @@ func rate(b *testing.B, n int, build func(*topology.Builder)) float64 {
 }
 
 // BenchmarkSlowCalls compares an async step with the same call in an ordinary
-// step, on one partition.
+// step, on one partition. It uses the brokers in WEIR_TEST_BROKERS, if any.
 func BenchmarkSlowCalls(b *testing.B) {
 	call := func(_ processor.Call, _, order string) (string, error) {
 		time.Sleep(callTime)
 		return order, nil
 	}
+	async := func(calls topology.Calls) func(stream) stream {
+		return func(s stream) stream { return topology.Async(s, "risk", call, serde.String(), calls) }
+	}
 	for b.Loop() {
-		serial := rate(b, 150, func(b *topology.Builder) {
-			topology.From(b, orders).Peek(func(_, _ string) error { time.Sleep(callTime); return nil }).To(receipts)
+		serial := rate(b, 300, func(s stream) stream {
+			return s.Peek(func(_, _ string) error { time.Sleep(callTime); return nil })
 		})
-		ordered := rate(b, 60_000, checkout(call, topology.Calls{Concurrency: 256}))
-		unordered := rate(b, 60_000, checkout(call, topology.Calls{Concurrency: 256, Unordered: true}))
+		ordered := rate(b, 100_000, async(topology.Calls{Concurrency: 256}))
+		unordered := rate(b, 100_000, async(topology.Calls{Concurrency: 256, Unordered: true}))
 		b.ReportMetric(serial, "serial-records/s")
 		b.ReportMetric(ordered/serial, "x-serial-ordered")
 		b.ReportMetric(unordered/serial, "x-serial-unordered")
@@ -87,7 +96,7 @@ func BenchmarkOutage(b *testing.B) {
 	}
 	for b.Loop() {
 		s := openShop(b, kafkatest.Fake(b), 1)
-		s.Produce(numbered(300_000, 1000)...)
+		s.Produce(numbered(orders.Name(), 300_000, 1000)...)
 		before := heap()
 		var calls atomic.Int64
 		in := s.start(checkout(func(processor.Call, string, string) (string, error) {

@@ -75,6 +75,30 @@ func TestTheDatabaseAndTheOffsetAgreeAfterACrash(t *testing.T) {
 	})
 }
 
+func TestTheSinkGoesOnFromTheDatabasesOffset(t *testing.T) {
+	inShop(t, 1, func(t *testing.T, s *shop) {
+		table := s.table()
+		running := s.start(table.sink)
+		sent := s.order(0, "o", 10)
+		require.Equal(t, sent, table.rows())
+
+		// As after a failover to a replica that was behind.
+		_, err := table.db.Exec("DELETE FROM orders WHERE rowid > 4; UPDATE weir_sink_offsets_v1 SET next_offset = 4")
+		require.NoError(t, err)
+		sent = append(sent, s.order(0, "later", 1)...)
+		require.Equal(t, sent, table.rows())
+
+		running.stop()
+		s.order(0, "skipped", 3)
+		_, err = table.db.Exec("UPDATE weir_sink_offsets_v1 SET next_offset = 14")
+		require.NoError(t, err)
+		s.start(table.sink)
+		sent = append(sent, s.order(0, "last", 1)...)
+		require.Equal(t, sent, table.rows())
+		require.EqualValues(t, 15, s.committed(0))
+	})
+}
+
 func TestTheDatabaseSeesOnlyWhatKafkaHasCommitted(t *testing.T) {
 	inShop(t, 1, func(t *testing.T, s *shop) {
 		table := s.table()

@@ -50,13 +50,14 @@ func checkout(call callFunc, calls topology.Calls) func(*topology.Builder) {
 // shop is a cluster with the two topics.
 type shop struct {
 	*kafkatest.Cluster
-	t testing.TB
+	t   testing.TB
+	app string
 }
 
 func openShop(t testing.TB, c *kafkatest.Cluster, partitions int32) *shop {
 	c.CreateTopic(orders.Name(), partitions)
 	c.CreateTopic(receipts.Name(), 1)
-	return &shop{c, t}
+	return &shop{c, t, appID}
 }
 
 // inShop runs a test on a virtual clock, so that waiting out timeouts takes no time.
@@ -86,7 +87,7 @@ func (s *shop) receipts(n int) (values []string) {
 }
 
 func (s *shop) committed(partition int32) int64 {
-	offsets, err := s.Admin().FetchOffsets(s.t.Context(), appID)
+	offsets, err := s.Admin().FetchOffsets(s.t.Context(), s.app)
 	require.NoError(s.t, err)
 	offset, _ := offsets.Lookup(orders.Name(), partition)
 	return offset.At
@@ -149,7 +150,7 @@ func (s *shop) start(build func(*topology.Builder)) *instance {
 	dial := s.Client().OptValue(kgo.Dialer).(dialFunc)
 	var err error
 	in.App, err = weir.New(weir.Config{
-		Brokers: s.Seeds(), AppID: appID, StateDir: s.t.TempDir(), Kafka: []kgo.Opt{kgo.Dialer(in.through(dial))},
+		Brokers: s.Seeds(), AppID: s.app, StateDir: s.t.TempDir(), Kafka: []kgo.Opt{kgo.Dialer(in.through(dial))},
 		SessionTimeout: timeout, TransactionTimeout: timeout,
 		Logger: slog.New(slog.NewTextHandler(s.t.Output(), &slog.HandlerOptions{Level: slog.LevelError})),
 	}, build)
