@@ -4,7 +4,6 @@ import (
 	"database/sql"
 	"net/http/httptest"
 	"os"
-	"os/exec"
 	"path/filepath"
 	"strings"
 	"testing"
@@ -12,27 +11,19 @@ import (
 	"github.com/stretchr/testify/require"
 
 	"github.com/weirstream/weir/embedded"
+	"github.com/weirstream/weir/internal/example"
 	"github.com/weirstream/weir/sqlsink"
 	"github.com/weirstream/weir/topology"
 	"github.com/weirstream/weir/weirtest"
 )
 
-const asProgram = "CHECKOUT_TEST_AS_PROGRAM"
-
-func TestMain(m *testing.M) {
-	if os.Getenv(asProgram) != "" {
-		main()
-		return
-	}
-	m.Run()
-}
+func TestMain(m *testing.M) { example.Main(m, main) }
 
 // run runs the program, and requires that it leaves no file behind.
 func run(t *testing.T, args ...string) (stdout, stderr string, err error) {
 	var out, log strings.Builder
-	cmd := exec.CommandContext(t.Context(), os.Args[0], args...)
-	cmd.Dir, cmd.Stdout, cmd.Stderr = t.TempDir(), &out, &log
-	cmd.Env = []string{asProgram + "=1", "TMPDIR=" + cmd.Dir}
+	cmd := example.Command(t, args...)
+	cmd.Env, cmd.Stdout, cmd.Stderr = append(cmd.Env, "TMPDIR="+cmd.Dir), &out, &log
 	err = cmd.Run()
 	left, readErr := os.ReadDir(cmd.Dir)
 	require.NoError(t, readErr)
