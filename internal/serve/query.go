@@ -106,6 +106,9 @@ func (q *Query) check(st *Store) (err error) {
 		return Invalid.Errorf("the timeout is %v: give one above zero and up to %v", q.Timeout, MaxTimeout)
 	}
 	for _, o := range q.AtLeast {
+		if o.Offset < -1 {
+			return Invalid.Errorf("the offset is %d: give that of a record, or -1 for none", o.Offset)
+		}
 		if inputs := st.inputs(); !slices.Contains(inputs, o.Topic) {
 			return Invalid.Errorf("store %q cannot wait for an offset of topic %.250q, only for those of the topics that its own task reads: %q",
 				st.Name, o.Topic, inputs)
