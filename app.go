@@ -73,5 +73,5 @@ func (a *App) Queries() *query.Service { return (*query.Service)(a.service) }
 func (a *App) Live() error { return a.runtime.Live() }
 
 // Ready returns an error unless every task assigned to this instance is
-// running, and none is left to warm up.
+// running and, the first time, its warm-ups and standbys have caught up.
 func (a *App) Ready() error { return a.runtime.Ready() }

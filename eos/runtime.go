@@ -47,7 +47,7 @@ type Runtime struct {
 	peers     *peers
 	globals   *globals
 
-	ran, up, stopping, stopped atomic.Bool
+	ran, up, wasReady, stopping, stopped atomic.Bool
 
 	// state is held while storage and the positions that describe it change.
 	state    sync.RWMutex

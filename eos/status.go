@@ -37,10 +37,18 @@ func (rt *Runtime) currentPhase() view.Phase {
 		return view.Starting
 	case !rt.group.current():
 		return view.CutOff
-	case !rt.globals.ready() || rt.slots.opening() || rt.slots.any(func(sl *slot) bool { return sl.want == view.Warmup }):
+	case !rt.globals.ready() || rt.slots.opening() || !rt.wasReady.Load() && rt.slots.any((*slot).fills):
 		return view.Restoring
 	}
+	rt.wasReady.Store(true)
 	return view.Running
+}
+
+// fills reports whether the slot warms up, or is a standby that has yet to catch
+// up. That holds back only an instance's first readiness, which paces a rollout.
+// Later it would make all instances unready at once, whenever one of them leaves.
+func (sl *slot) fills() bool {
+	return sl.want == view.Warmup || sl.want == view.Standby && (sl.follower == nil || !sl.follower.whole.Load())
 }
 
 // Live returns an error once the instance has failed or stopped. Neither a
@@ -53,7 +61,7 @@ func (rt *Runtime) Live() error {
 }
 
 // Ready returns an error unless every task assigned to the instance is running
-// and none is left to warm up.
+// and, the first time, its warm-ups and standbys have caught up.
 func (rt *Runtime) Ready() error {
 	if err := rt.Live(); err != nil {
 		return err

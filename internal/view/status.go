@@ -13,7 +13,7 @@ type Phase string
 // The phases.
 const (
 	Starting  Phase = "starting"  // not yet a member; of a task: reading its offsets
-	Restoring Phase = "restoring" // of an instance: some task is not running yet, or warms up
+	Restoring Phase = "restoring" // of an instance: some task is not running yet, or it is new and warms up
 	Running   Phase = "running"
 	Standby   Phase = "standby" // tasks only
 	Warmup    Phase = "warmup"  // tasks only: a standby that is to become active
