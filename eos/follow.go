@@ -46,7 +46,9 @@ type tail struct {
 	offset, end, fresh atomic.Int64 // for other goroutines
 }
 
-func (t *tail) part() record.Partition { return record.Partition{Topic: t.topic.Name, Index: t.partition} }
+func (t *tail) part() record.Partition {
+	return record.Partition{Topic: t.topic.Name, Index: t.partition}
+}
 
 func newFollower(rt *Runtime) *follower { return &follower{rt: rt, news: newNudge()} }
 

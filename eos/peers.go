@@ -73,8 +73,18 @@ func (p *peers) run(ctx context.Context) error {
 
 func directory(self string, tasks map[string]int32, members []meta.Member) *view.Cluster {
 	slices.SortFunc(members, func(a, b meta.Member) int { return cmp.Compare(a.Identity, b.Identity) })
-	c := &view.Cluster{Self: self, Tasks: tasks, Members: members, Owners: map[assign.Task]int{}, Standbys: map[assign.Task][]int{}}
+	c := &view.Cluster{
+		Self: self, Tasks: tasks, Members: members,
+		Owners: map[assign.Task]int{}, Standbys: map[assign.Task][]int{}, Homes: map[string]string{},
+	}
 	for i, m := range members {
+		for _, offer := range m.Join.Subs {
+			for _, changelog := range offer.Changelogs {
+				if len(m.Grant.Active[offer.Name]) > 0 {
+					c.Homes[changelog] = offer.Name
+				}
+			}
+		}
 		for _, t := range m.Grant.Active.List() {
 			c.Owners[t] = i
 		}

@@ -53,10 +53,10 @@ func (st *Store) describe(c *view.Cluster) StoreInfo {
 	info.Subtopology = st.plan.Name
 	for p := range st.partitions(c) {
 		owner, standbys := "", []string{}
-		if i, ok := c.Owners[st.task(p)]; ok {
+		if i, ok := c.Owners[st.listed(c, p)]; ok {
 			owner = c.Members[i].Identity
 		}
-		for _, i := range c.Standbys[st.task(p)] {
+		for _, i := range c.Standbys[st.listed(c, p)] {
 			standbys = append(standbys, c.Members[i].Identity)
 		}
 		info.Owners, info.Standbys = append(info.Owners, owner), append(info.Standbys, standbys)

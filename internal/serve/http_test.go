@@ -96,9 +96,9 @@ func TestLargeValuesEndAPageEarlyAndLoseNoRow(t *testing.T) {
 
 func TestWindowsAndSessionsAreReadByKeyAndTime(t *testing.T) {
 	s := newSite(t)
-	for _, minutes := range []time.Duration{5, 20, 70, 130} {
+	for _, minutes := range []int{5, 20, 70, 130} {
 		for _, key := range []string{"a", "ab"} {
-			weirtest.Send(s.Driver, clicks, key, "", weirtest.At(nine.Add(minutes*time.Minute)), weirtest.InPartition(int32(len(key))))
+			weirtest.Send(s.Driver, clicks, key, "", weirtest.At(nine.Add(time.Duration(minutes)*time.Minute)), weirtest.InPartition(int32(len(key))))
 		}
 	}
 	for path, want := range map[string]string{

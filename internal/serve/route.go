@@ -104,7 +104,7 @@ func (st *Store) holders(c *view.Cluster, partition int32) (list []*meta.Member)
 		}
 		return list
 	}
-	t := st.task(partition)
+	t := st.listed(c, partition)
 	if owner, ok := c.Owners[t]; ok {
 		add(owner)
 	}

@@ -1,6 +1,7 @@
 package serve
 
 import (
+	"cmp"
 	"slices"
 	"strings"
 
@@ -63,6 +64,11 @@ func (st *Store) task(partition int32) assign.Task {
 		return view.Globals
 	}
 	return assign.Task{Sub: st.plan.Name, Partition: partition}
+}
+
+// listed returns the task under which the cluster lists a partition.
+func (st *Store) listed(c *view.Cluster, partition int32) assign.Task {
+	return assign.Task{Sub: cmp.Or(c.Homes[st.Changelog], st.plan.Name), Partition: partition}
 }
 
 func (st *Store) id(partition int32) storage.ID {

@@ -79,4 +79,7 @@ type Cluster struct {
 	// Owners and Standbys index Members. A task that is being moved has no owner.
 	Owners   map[assign.Task]int
 	Standbys map[assign.Task][]int
+	// Homes has, by changelog, the sub-topology that runs its store. During an
+	// upgrade, that may be one which this instance knows by another name.
+	Homes map[string]string
 }
