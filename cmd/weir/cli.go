@@ -13,6 +13,7 @@ import (
 
 	"github.com/spf13/cobra"
 	"github.com/spf13/pflag"
+	"github.com/twmb/franz-go/pkg/kgo"
 
 	"github.com/weirstream/weir/internal/admin"
 	"github.com/weirstream/weir/internal/connect"
@@ -27,9 +28,10 @@ const (
 
 // cli is one run of the program.
 type cli struct {
-	env            func(string) (string, bool)
+	env            func(string) string
 	stdin          io.Reader
 	stdout, stderr io.Writer
+	dial           []kgo.Opt // for a network other than the machine's
 
 	began      bool // the command line has been accepted
 	json       bool
@@ -87,7 +89,7 @@ func (c *cli) begin(cmd *cobra.Command) (err error) {
 	cmd.Flags().VisitAll(func(f *pflag.Flag) {
 		name := "WEIR_" + strings.ToUpper(strings.ReplaceAll(f.Name, "-", "_"))
 		_, may := f.Annotations[fromEnv]
-		if value, _ := c.env(name); may && !f.Changed && value != "" && err == nil {
+		if value := c.env(name); may && !f.Changed && value != "" && err == nil {
 			if err = cmd.Flags().Set(f.Name, value); err != nil {
 				err = fmt.Errorf("%s: %w", name, err)
 			}
@@ -119,7 +121,7 @@ func (c *cli) connected(work func(ctx context.Context, s *session, args []string
 		if !c.json {
 			log = slog.New(slog.NewTextHandler(c.stderr, nil))
 		}
-		client, err := admin.Connect(log, opts...)
+		client, err := admin.Connect(log, append(opts, c.dial...)...)
 		if err != nil {
 			return invalid("%w", err)
 		}

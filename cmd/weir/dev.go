@@ -24,6 +24,9 @@ func (c *cli) dev() *cobra.Command {
 are missing. It has transactions and keeps its data in --dir. It is not for production.`,
 		Example: "  weir dev orders receipts",
 		RunE: func(cmd *cobra.Command, topics []string) error {
+			if partitions < 1 {
+				return invalid("--partitions must be at least 1")
+			}
 			if err := os.MkdirAll(dir, 0o750); err != nil {
 				return err
 			}

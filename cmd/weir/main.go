@@ -7,13 +7,15 @@ import (
 	"context"
 	"errors"
 	"fmt"
-	"io"
 	"os"
 	"os/signal"
 	"runtime/debug"
+	"slices"
+	"strings"
 	"syscall"
 
 	"github.com/spf13/cobra"
+	"github.com/spf13/pflag"
 
 	"github.com/weirstream/weir/internal/admin"
 	"github.com/weirstream/weir/internal/kafka"
@@ -49,15 +51,15 @@ var (
 func main() {
 	ctx, stop := signal.NotifyContext(context.Background(), os.Interrupt, syscall.SIGTERM)
 	context.AfterFunc(ctx, stop) // a second signal ends the process
-	os.Exit(run(ctx, os.Args[1:], os.LookupEnv, os.Stdin, os.Stdout, os.Stderr))
+	c := &cli{env: os.Getenv, stdin: os.Stdin, stdout: os.Stdout, stderr: os.Stderr}
+	os.Exit(c.run(ctx, os.Args[1:]))
 }
 
-func run(ctx context.Context, args []string, env func(string) (string, bool), stdin io.Reader, stdout, stderr io.Writer) int {
-	c := &cli{env: env, stdin: stdin, stdout: stdout, stderr: stderr}
+func (c *cli) run(ctx context.Context, args []string) int {
 	root := c.commands()
 	root.SetArgs(args)
-	root.SetOut(stdout)
-	root.SetErr(stderr)
+	root.SetOut(c.stdout)
+	root.SetErr(c.stderr)
 	cmd, err := root.ExecuteContextC(ctx)
 	if err == nil {
 		return exitOK
@@ -66,13 +68,13 @@ func run(ctx context.Context, args []string, env func(string) (string, bool), st
 	if !c.began {
 		code, err = exitInvalid, fmt.Errorf("%w; see `%s --help`", err, cmd.CommandPath())
 	}
-	if c.json {
-		_ = writeJSON(stderr, struct {
+	if c.json || !c.began && slices.Contains(args, "--json") { // a mistake ends the parsing before it
+		_ = writeJSON(c.stderr, struct {
 			Error string `json:"error"`
 			Code  int    `json:"exit_code"`
 		}{err.Error(), code})
 	} else {
-		fmt.Fprintln(stderr, "weir:", printableLines(err.Error()))
+		fmt.Fprintln(c.stderr, "weir:", printableLines(err.Error()))
 	}
 	return code
 }
@@ -109,6 +111,13 @@ func (c *cli) commands() *cobra.Command {
 		SilenceErrors: true, SilenceUsage: true,
 		PersistentPreRunE: func(cmd *cobra.Command, _ []string) error { return c.begin(cmd) },
 	}
+	root.SetFlagErrorFunc(func(_ *cobra.Command, err error) error {
+		if unknown, ok := errors.AsType[*pflag.NotExistError](err); ok && unknown.GetSpecifiedShortnames() != "" {
+			name, _, _ := strings.Cut(unknown.GetSpecifiedShortnames(), "=") // the rest may be a secret
+			return fmt.Errorf("unknown flag -%s: a long flag takes two dashes", name)
+		}
+		return err
+	})
 	root.PersistentFlags().BoolVar(&c.json, "json", false, "print JSON; errors too, on standard error")
 	for _, group := range []struct {
 		title    string

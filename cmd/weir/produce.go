@@ -32,6 +32,8 @@ the lines before a bad one are written.`,
 		RunE: c.connected(func(ctx context.Context, s *session, args []string) error {
 			if err := format.check(); err != nil {
 				return err
+			} else if partitions < 0 {
+				return invalid("--create takes a number of partitions, which is at least 1")
 			}
 			in, err := c.open(cmp.Or(append(args, "")[1], "-"))
 			if err != nil {
@@ -85,6 +87,10 @@ func (c *cli) open(name string) (input, error) {
 	file, err := os.Open(name)
 	if err != nil {
 		return input{}, invalid("%w", err)
+	}
+	if info, err := file.Stat(); err == nil && info.IsDir() {
+		_ = file.Close()
+		return input{}, invalid("%s is a directory", name)
 	}
 	return input{file, func() { _ = file.Close() }}, nil
 }

@@ -4,28 +4,19 @@ import (
 	"cmp"
 	"context"
 	"encoding/json"
-	"errors"
 	"fmt"
 	"io"
-	"net/http"
 	"net/url"
 	"strconv"
 	"strings"
 	"time"
 
-	"github.com/cenkalti/backoff/v5"
 	"github.com/spf13/cobra"
 
 	"github.com/weirstream/weir/internal/admin"
 )
 
 const pageRows = 1000
-
-// endpoint is the query API of an app.
-type endpoint struct {
-	urls  []string // of its instances, any of which answers
-	token string
-}
 
 func (c *cli) query() *cobra.Command {
 	var address string
@@ -44,7 +35,7 @@ It asks the instance at --url, or else finds the instances of --app-id through K
 	}
 	f := cmd.Flags()
 	envString(cmd, &address, "url", "`URL` of an instance's endpoint")
-	envString(cmd, &app.token, "token", "the app's bearer `token`; prefer WEIR_TOKEN")
+	app.register(cmd)
 	c.namesApp(cmd)
 	f.Uint64VarP(&limit, "limit", "n", 100, "stop after this `number` of rows; 0 is all")
 	f.BoolVar(&windows, "windows", false, "read a window or session store; --from and --to imply it")
@@ -68,6 +59,10 @@ It asks the instance at --url, or else finds the instances of --app-id through K
 				params.Set(strings.ReplaceAll(name, "-", "_"), f.Lookup(name).Value.String())
 			}
 		}
+		if err := app.open(); err != nil {
+			return invalid("%w", err)
+		}
+		defer app.client.CloseIdleConnections()
 		if app.urls, err = c.locate(ctx, s, address); err != nil {
 			return err
 		}
@@ -161,61 +156,4 @@ func (c *cli) printRow(w io.Writer, doc json.RawMessage) error {
 	}
 	_, err := fmt.Fprintln(w, strings.Join(append(cells, printable(string(row.Value))), "\t"))
 	return err
-}
-
-// get tries the instances in turn for as long as they are away or unready.
-func get[T any](ctx context.Context, app *endpoint, path string, params url.Values, into *T) error {
-	var last error
-	waits := backoff.NewExponentialBackOff()
-	waits.InitialInterval, waits.MaxInterval = 50*time.Millisecond, time.Second
-	body, err := backoff.Retry(ctx, func() ([]byte, error) {
-		body, err := app.try(ctx, path+"?"+params.Encode())
-		if err != nil && ctx.Err() == nil {
-			last, app.urls = err, append(app.urls[1:], app.urls[0])
-		}
-		return body, err
-	}, backoff.WithBackOff(waits), backoff.WithMaxElapsedTime(0))
-	if err != nil && ctx.Err() != nil {
-		return admin.Errorf(errUnreachable, "no answer from the app: %w", cmp.Or(last, err))
-	} else if err != nil {
-		return err
-	}
-	if err := json.Unmarshal(body, into); err != nil {
-		return fmt.Errorf("%s is not the endpoint of a Weir app: %w", app.urls[0], err)
-	}
-	return nil
-}
-
-func (app *endpoint) try(ctx context.Context, target string) ([]byte, error) {
-	req, err := http.NewRequestWithContext(ctx, http.MethodGet, app.urls[0]+target, nil)
-	if err != nil {
-		return nil, backoff.Permanent(err)
-	}
-	if app.token != "" {
-		req.Header.Set("Authorization", "Bearer "+app.token)
-	}
-	res, err := http.DefaultClient.Do(req)
-	if err != nil {
-		return nil, err
-	}
-	defer res.Body.Close()
-	body, err := io.ReadAll(io.LimitReader(res.Body, 256<<20))
-	if err != nil || res.StatusCode == http.StatusOK {
-		return body, err
-	}
-	var failure struct{ Error string }
-	if json.Unmarshal(body, &failure) != nil || failure.Error == "" {
-		failure.Error = app.urls[0] + " answered " + res.Status
-	}
-	switch err = errors.New(failure.Error); res.StatusCode {
-	case http.StatusServiceUnavailable:
-		return nil, err
-	case http.StatusNotFound:
-		err = admin.Errorf(admin.ErrNotFound, "%w", err)
-	case http.StatusBadRequest, http.StatusRequestEntityTooLarge:
-		err = invalid("%w", err)
-	case http.StatusUnauthorized:
-		err = admin.Errorf(errUnreachable, "the app wants its token: set WEIR_TOKEN or --token")
-	}
-	return nil, backoff.Permanent(err)
 }

@@ -159,7 +159,14 @@ func (ad *adoption) planOffsets(ctx context.Context, ch change) (err error) {
 		}
 	}
 	for p, offset := range offsets {
-		ch.offsets[p] = meta.Mark{Offset: offset}
+		var mark meta.Mark
+		if m := ad.app.Manifest; m != nil {
+			if _, sub := m.Input(p.Topic); sub != nil { // the stores that are kept need their clocks
+				mark = latestMark(*sub, p.Index, ad.committed)
+			}
+		}
+		mark.Offset = offset
+		ch.offsets[p] = mark
 	}
 	ad.plan.Moves = moves(offsets, ad.committed)
 	for _, t := range ad.needs.With(needs.Sink) {

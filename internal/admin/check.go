@@ -94,7 +94,7 @@ func (k *checker) versions(ctx context.Context) error {
 		case !speaks(kmsg.ListTransactions, 0):
 			k.add(Warning, subject, "it cannot list transactions, which came with Kafka 3.0, so a failover waits for them to time out")
 		default:
-			k.add(OK, subject, "it has all that Weir uses; its protocol is that of Kafka %s", b.VersionGuess())
+			k.add(OK, subject, "it speaks every request version that Weir uses")
 		}
 		version2 = version2 && slices.ContainsFunc(b.Raw().FinalizedFeatures, func(f kmsg.ApiVersionsResponseFinalizedFeature) bool {
 			return f.Name == "transaction.version" && f.MaxVersionLevel >= 2
@@ -143,12 +143,15 @@ func (k *checker) settings(ctx context.Context, broker int32) error {
 		return nil
 	}
 	c := configOf(described[0])
-	for _, name := range []string{"transaction.state.log.replication.factor", "offsets.topic.replication.factor", "default.replication.factor"} {
+	for _, name := range []string{"transaction.state.log.replication.factor", "offsets.topic.replication.factor"} {
 		if c.above(name, k.brokers) {
 			k.add(Problem, subject, "%s is %s, and %d brokers are up: a topic that needs as many cannot be made", name, c[name], k.brokers)
 		} else if c.below(name, 3) {
 			k.add(Warning, subject, "%s is %s: use 3 in production", name, c[name])
 		}
+	}
+	if name := "default.replication.factor"; c.below(name, 3) || c.above(name, k.brokers) {
+		k.add(Warning, subject, "%s is %s, and %d brokers are up: an app's topics get that many replicas unless it has --replication; use 3 in production", name, c[name], k.brokers)
 	}
 	for _, name := range []string{"transaction.state.log.min.isr", "min.insync.replicas"} {
 		if c.above(name, k.brokers) {

@@ -9,6 +9,7 @@ package meta
 import (
 	"context"
 	"encoding/json"
+	"errors"
 	"fmt"
 	"slices"
 	"strconv"
@@ -102,7 +103,9 @@ func Offsets(ctx context.Context, c *kafka.Cluster, group string, stable bool, p
 	err := c.Retry(ctx, "read committed offsets", func() (err error) {
 		const lastForOneGroup = 7
 		resp, err = Ask(ctx, c, group, kafka.Pin(req, lastForOneGroup), func(r *kmsg.OffsetFetchResponse) int16 { return r.ErrorCode })
-		if err != nil {
+		if errors.Is(err, kerr.GroupIDNotFound) { // kfake's way to say that there are none
+			return nil
+		} else if err != nil {
 			return err
 		}
 		for _, t := range resp.Topics {

@@ -1,0 +1,89 @@
+package main
+
+import (
+	"encoding/json"
+	"testing"
+
+	"github.com/stretchr/testify/require"
+	"github.com/twmb/franz-go/pkg/kfake"
+	"github.com/twmb/franz-go/pkg/kmsg"
+	"github.com/twmb/franz-go/pkg/kversion"
+
+	"github.com/weirstream/weir/internal/admin"
+	"github.com/weirstream/weir/internal/apptest"
+	"github.com/weirstream/weir/internal/kafkatest"
+	"github.com/weirstream/weir/internal/needs"
+	"github.com/weirstream/weir/internal/record"
+	"github.com/weirstream/weir/serde"
+	"github.com/weirstream/weir/topology"
+)
+
+func (sh shell) problems(code int, args ...string) (problems []string) {
+	sh.t.Helper()
+	for _, f := range decode[struct{ Findings []admin.Finding }](sh.t, sh.exits(code, append([]string{"check", "--json"}, args...)...)).Findings {
+		if f.Level == admin.Problem {
+			problems = append(problems, f.Subject+": "+f.Detail)
+		}
+	}
+	return problems
+}
+
+func TestCheckAnApp(t *testing.T) {
+	withShop(t, func(t *testing.T, s *shop) {
+		require.Contains(t, s.ok("check"), "Topics and permissions were not checked")
+		require.Contains(t, s.ok("check", "--file", s.needs()), "Passed, with 0 problems")
+		s.fails(exitNotFound, "does not exist", "tail", s.changelog())
+		s.fails(exitInvalid, "requirements of app", "check", "--file", s.needs(), "--app-id", "other")
+
+		s.out += "-misspelt"
+		s.cluster.CreateTopic(s.changelog(), 3, "cleanup.policy=delete")
+		require.Equal(t, []string{
+			"output topic " + s.out + ": it does not exist: create it",
+			"changelog topic " + s.changelog() + ": it has 3 partitions, and needs 2",
+			"changelog topic " + s.changelog() + ": it needs cleanup.policy=compact, or the brokers would delete what it holds",
+		}, s.problems(exitUnhealthy, "--file", s.needs()))
+	})
+}
+
+func TestCheckACluster(t *testing.T) {
+	old := kversion.Stable()
+	old.SetMaxKeyVersion(kmsg.TxnOffsetCommit.Int16(), 2)
+	for want, opt := range map[string]kfake.Opt{
+		"broker 0: it cannot fence by group membership, which takes Kafka 2.5":                kfake.MaxVersions(old),
+		"broker settings: min.insync.replicas is 2, and 1 brokers are up: nothing can commit": kfake.BrokerConfigs(map[string]string{"min.insync.replicas": "2"}),
+	} {
+		apptest.Virtual(t, func(t *testing.T, c *kafkatest.Cluster) { require.Contains(t, on(t, c).problems(exitUnhealthy), want) }, opt)
+	}
+	apptest.Virtual(t, func(t *testing.T, c *kafkatest.Cluster) {
+		require.Empty(t, on(t, c).problems(exitUnhealthy, "--strict"), "one broker is worth only warnings")
+	})
+}
+
+func TestTopicsMadeFromTheRequirementsAreEnough(t *testing.T) {
+	withShop(t, func(t *testing.T, s *shop) {
+		var calls service
+		s.then = func(in sums) sums { return calls.step(topology.KeyBy(in, "again", serde.String(), sameKey)) }
+		r := needs.Of(compile(t, s.ID, s.Build), needs.Options{CheckOnly: true})
+		doc, err := json.Marshal(r)
+		require.NoError(t, err)
+		require.NotContains(t, string(doc), `"Create"`)
+		require.NotEmpty(t, s.with(string(doc)).problems(exitUnhealthy, "--file", "-"))
+
+		for _, topic := range r.Topics {
+			if !topic.Own() {
+				continue
+			}
+			var settings []string
+			for name, value := range topic.Settings {
+				settings = append(settings, name+"="+value)
+			}
+			s.cluster.CreateTopic(topic.Name, max(1, r.Resolve(topic, map[string]*record.Topic{s.in: {Partitions: 2}}).Partitions), settings...)
+		}
+		s.with(string(doc)).ok("check", "--file", "-")
+		in := s.Add()
+		in.Config.CheckOnly = true
+		in.Start().Await()
+		s.send("a", 1, 2)
+		require.Equal(t, []string{"a=1", "a=3"}, kafkatest.Pairs(s.cluster.Read(s.out, 2)))
+	})
+}
