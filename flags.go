@@ -3,6 +3,7 @@ package weir
 import (
 	"errors"
 	"flag"
+	"fmt"
 	"log/slog"
 	"math"
 	"os"
@@ -65,6 +66,9 @@ func parseFlags(fs *flag.FlagSet, args []string, cfg *Config) (*mainFlags, error
 	if err := ff.Parse(fs, args, ff.WithEnvVarPrefix("WEIR")); err != nil {
 		return nil, err
 	}
+	if err := checkArguments(fs, args); err != nil {
+		return nil, err
+	}
 	opts, err := kafka.Options()
 	cfg.Brokers, cfg.Kafka = kafka.Brokers, append(cfg.Kafka, opts...)
 	if o := (&slog.HandlerOptions{Level: level}); cfg.Logger == nil && *asJSON {
@@ -73,6 +77,20 @@ func parseFlags(fs *flag.FlagSet, args []string, cfg *Config) (*mainFlags, error
 		cfg.Logger = slog.New(slog.NewTextHandler(os.Stderr, o))
 	}
 	return &f, err
+}
+
+// checkArguments refuses a flag that parsing did not reach, since it stops at the
+// first argument: "--tls true --brokers kafka" would run without those brokers.
+func checkArguments(fs *flag.FlagSet, args []string) error {
+	if parsed := len(args) - fs.NArg(); parsed > 0 && args[parsed-1] == "--" {
+		return nil
+	}
+	for _, arg := range fs.Args() {
+		if name, _, _ := strings.Cut(strings.TrimLeft(arg, "-"), "="); strings.HasPrefix(arg, "-") && fs.Lookup(name) != nil {
+			return fmt.Errorf("--%s comes after an argument, and would be ignored: put flags first, and write a switch as --name or --name=false", name)
+		}
+	}
+	return nil
 }
 
 // programName is the default app ID: the last element of the main package's

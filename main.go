@@ -90,7 +90,7 @@ func runMain(ctx context.Context, fs *flag.FlagSet, args []string, build func(*t
 		return usageError{err}
 	}
 	app := newApp(cfg, g)
-	endpoint.serve(app)
+	endpoint.serve(app, cfg.Advertise)
 	if standin == nil {
 		return app.Run(ctx)
 	}

@@ -71,7 +71,6 @@ func (f *listenFlags) open(cfg *Config) (*endpoint, error) {
 		e.close()
 		return nil, err
 	}
-	e.log.Info("listening", "addr", e.queries.Addr().String(), "advertise", cfg.Advertise)
 	return e, nil
 }
 
@@ -111,7 +110,9 @@ func machineName(addrs []net.Addr) (string, error) {
 	return os.Hostname()
 }
 
-func (e *endpoint) serve(app *App) {
+// serve takes an advertised address that has been checked, and so holds no password.
+func (e *endpoint) serve(app *App, advertised string) {
+	e.log.Info("listening", "addr", e.queries.Addr().String(), "advertise", advertised)
 	e.start(e.queries, app.Handler())
 	if e.probes != nil {
 		e.log.Info("serving probes", "addr", e.probes.Addr().String())

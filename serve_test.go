@@ -2,13 +2,8 @@ package weir
 
 import (
 	"context"
-	"crypto/ecdsa"
-	"crypto/elliptic"
-	"crypto/rand"
 	"crypto/tls"
 	"crypto/x509"
-	"crypto/x509/pkix"
-	"encoding/pem"
 	"flag"
 	"fmt"
 	"io"
@@ -24,6 +19,7 @@ import (
 	"github.com/stretchr/testify/assert"
 	"github.com/stretchr/testify/require"
 
+	"github.com/weirstream/weir/internal/certtest"
 	"github.com/weirstream/weir/internal/kafkatest"
 	"github.com/weirstream/weir/internal/rig"
 	"github.com/weirstream/weir/serde"
@@ -31,40 +27,11 @@ import (
 	"github.com/weirstream/weir/topology"
 )
 
-// authority signs certificates for 127.0.0.1 that suit both ends of a connection.
-type authority struct {
-	t    *testing.T
-	self tls.Certificate
-	file string
-}
-
-func newAuthority(t *testing.T) *authority {
-	a := &authority{t: t}
-	a.self, a.file = a.sign(&x509.Certificate{Subject: pkix.Name{CommonName: "authority"}, IsCA: true, BasicConstraintsValid: true})
-	return a
-}
-
-// issue returns a certificate, and a file that holds it and its key.
-func (a *authority) issue() (tls.Certificate, string) {
-	return a.sign(&x509.Certificate{IPAddresses: []net.IP{net.IPv4(127, 0, 0, 1)}})
-}
-
-func (a *authority) sign(cert *x509.Certificate) (tls.Certificate, string) {
-	key, err := ecdsa.GenerateKey(elliptic.P256(), rand.Reader)
-	require.NoError(a.t, err)
-	cert.NotAfter = time.Now().Add(time.Hour)
-	signer := a.self
-	if cert.IsCA {
-		signer = tls.Certificate{Leaf: cert, PrivateKey: key}
-	}
-	der, err := x509.CreateCertificate(rand.Reader, cert, signer.Leaf, key.Public(), signer.PrivateKey)
-	require.NoError(a.t, err)
-	keyDER, err := x509.MarshalPKCS8PrivateKey(key)
-	require.NoError(a.t, err)
-	text := append(pem.EncodeToMemory(&pem.Block{Type: "CERTIFICATE", Bytes: der}), pem.EncodeToMemory(&pem.Block{Type: "PRIVATE KEY", Bytes: keyDER})...)
-	pair, err := tls.X509KeyPair(text, text)
-	require.NoError(a.t, err)
-	return pair, asOnWindows(a.t, string(text))
+// issued returns a file with a certificate for 127.0.0.1 and its key.
+func issued(t *testing.T, ca *certtest.Identity) string {
+	pem, err := os.ReadFile(ca.Issue("instance").File)
+	require.NoError(t, err)
+	return asOnWindows(t, string(pem))
 }
 
 func asOnWindows(t *testing.T, text string) string {
@@ -75,7 +42,7 @@ func asOnWindows(t *testing.T, text string) string {
 
 // caller is a client of the endpoint.
 type caller struct {
-	trusts *authority
+	trusts *certtest.Identity
 	shows  *tls.Certificate
 	token  string
 }
@@ -83,7 +50,7 @@ type caller struct {
 func (c caller) get(url string) (int, error) {
 	config := &tls.Config{RootCAs: x509.NewCertPool()}
 	if c.trusts != nil {
-		config.RootCAs.AddCert(c.trusts.self.Leaf)
+		config.RootCAs = c.trusts.Pool()
 	}
 	if c.shows != nil {
 		config.GetClientCertificate = func(*tls.CertificateRequestInfo) (*tls.Certificate, error) { return c.shows, nil }
@@ -139,10 +106,8 @@ func tableOf(topic string) func(*topology.Builder) {
 }
 
 func TestInstancesProveThemselvesToEachOtherAsCallersMust(t *testing.T) {
-	ca, stranger := newAuthority(t), newAuthority(t)
-	client, _ := ca.issue()
-	foreign, _ := stranger.issue()
-	_, own := ca.issue()
+	ca, stranger := certtest.Authority(t), certtest.Authority(t)
+	client, foreign, own := ca.Issue("client").Certificate, stranger.Issue("client").Certificate, issued(t, ca)
 	for name, c := range map[string]struct {
 		flags           []string
 		admitted        caller
@@ -153,11 +118,11 @@ func TestInstancesProveThemselvesToEachOtherAsCallersMust(t *testing.T) {
 			admitted: caller{token: "sesame"}, refused: []caller{{}, {token: "sesam"}},
 		},
 		"a token over TLS": {
-			flags:    []string{"--token", "sesame\n", "--listen-cert", own, "--listen-key", own, "--listen-ca", ca.file},
+			flags:    []string{"--token", "sesame\n", "--listen-cert", own, "--listen-key", own, "--listen-ca", ca.CertFile},
 			admitted: caller{ca, nil, "sesame"}, refused: []caller{{ca, &client, ""}},
 		},
 		"client certificates": {
-			flags:    []string{"--listen-cert", own, "--listen-key", own, "--listen-client-ca", ca.file},
+			flags:    []string{"--listen-cert", own, "--listen-key", own, "--listen-client-ca", ca.CertFile},
 			admitted: caller{ca, &client, ""}, cutOff: []caller{{trusts: ca}, {trusts: ca, shows: &foreign}},
 		},
 	} {
@@ -173,7 +138,9 @@ func TestInstancesProveThemselvesToEachOtherAsCallersMust(t *testing.T) {
 					c.admitted.expect(t, http.StatusOK, fmt.Sprintf("%s/v1/stores/rows/keys/k%d?at_least=%s:%[2]d:0&timeout=1m", url, p, in))
 				}
 			}
+			c.admitted.expect(t, http.StatusOK, a+"/v1/stores/rows/watch?timeout=1m")
 			for _, refused := range c.refused {
+				refused.expect(t, http.StatusUnauthorized, a+"/v1/stores/rows/watch")
 				refused.expect(t, http.StatusUnauthorized, a+"/v1/stores/rows/keys/k0")
 				refused.expect(t, http.StatusUnauthorized, a+"/peer/v1/read")
 				refused.expect(t, http.StatusOK, a+"/healthz")
@@ -189,19 +156,18 @@ func TestInstancesProveThemselvesToEachOtherAsCallersMust(t *testing.T) {
 }
 
 func TestARenewedCertificateIsServedWithoutARestart(t *testing.T) {
-	old, renewed := newAuthority(t), newAuthority(t)
-	_, own := old.issue()
+	old, renewed := certtest.Authority(t), certtest.Authority(t)
+	own := issued(t, old)
 	kafka := kafkatest.Start(t)
 	kafka.Topic("in", 2)
 	url, _ := served(t, kafka, "--listen-cert", own, "--listen-key", own)
 	caller{trusts: old}.expect(t, http.StatusOK, url+"/v1/stores")
-	_, next := renewed.issue()
-	require.NoError(t, os.Rename(next, own))
+	require.NoError(t, os.Rename(issued(t, renewed), own))
 	caller{trusts: renewed}.expect(t, http.StatusOK, url+"/v1/stores")
 }
 
 func TestMistakesAboutTheEndpointAreNamedBeforeTheAppRuns(t *testing.T) {
-	_, own := newAuthority(t).issue()
+	own := issued(t, certtest.Authority(t))
 	junk := asOnWindows(t, "one\ntwo\n")
 	for want, flags := range map[string][]string{
 		"--listen takes host:port":       {"--listen", "8080"},
@@ -222,6 +188,29 @@ func TestMistakesAboutTheEndpointAreNamedBeforeTheAppRuns(t *testing.T) {
 		require.ErrorContains(t, err, want)
 		require.ErrorAs(t, err, new(usageError))
 	}
+}
+
+func TestNoSecretIsInHelpLogsOrErrors(t *testing.T) {
+	for _, name := range []string{"TOKEN", "SASL_PASSWORD", "OAUTH_TOKEN", "OAUTH_CLIENT_SECRET"} {
+		t.Setenv("WEIR_"+name, "hunter2")
+	}
+	run := func(flags ...string) {
+		var shown strings.Builder
+		fs := flag.NewFlagSet("", flag.ContinueOnError)
+		fs.SetOutput(&shown)
+		err := runMain(t.Context(), fs, append(flags, "--app-id", "app"), tableOf("in"), []Option{Defaults(func(c *Config) {
+			c.Token, c.Logger = "hunter2", slog.New(slog.NewTextHandler(&shown, nil))
+		})})
+		require.ErrorAs(t, err, new(usageError))
+		fs.PrintDefaults()
+		require.NotContains(t, err.Error()+shown.String(), "hunter2", flags)
+	}
+	run("--help")
+	run("--sasl-mechanism", "PLAIN")
+	run("--sasl-pasword=hunter2")
+	t.Setenv("WEIR_OAUTH_TOKEN", "")
+	t.Setenv("WEIR_OAUTH_CLIENT_SECRET", "")
+	run("--sasl-mechanism", "PLAIN", "--sasl-user", "me", "--advertise", "http://me:hunter2@app.invalid")
 }
 
 func TestListeningBeyondLoopbackNeedsAGuardOrTheOptOut(t *testing.T) {
