@@ -7,6 +7,7 @@ import (
 	"context"
 	"fmt"
 	"log/slog"
+	"math/rand/v2"
 	"os"
 	"strings"
 	"sync"
@@ -66,6 +67,8 @@ type Instance struct {
 	Config eos.Config
 	Disk   *vfs.MemFS
 	Net    *Network
+	// Unsynced is the percentage of what was written but not synced that outlasts a crash.
+	Unsynced int
 
 	app    *App
 	log    *logBuffer
@@ -141,6 +144,16 @@ func (in *Instance) Stop() error {
 	return in.Wait()
 }
 
+// Ended reports whether the instance's Run has returned.
+func (in *Instance) Ended() bool {
+	select {
+	case <-in.done:
+		return true
+	default:
+		return false
+	}
+}
+
 // Wait returns the result of the instance's Run.
 func (in *Instance) Wait() error {
 	in.app.t.Helper()
@@ -156,7 +169,7 @@ func (in *Instance) Wait() error {
 // brokers. Any goroutine may call it, and Crash must follow.
 func (in *Instance) Strike() {
 	if in.Net.Destroy() {
-		in.Disk = in.Disk.CrashClone(vfs.CrashCloneCfg{})
+		in.Disk = in.Disk.CrashClone(vfs.CrashCloneCfg{UnsyncedDataPercent: in.Unsynced, RNG: rand.New(rand.NewPCG(uint64(in.Unsynced), 0))})
 	}
 }
 

@@ -8,6 +8,7 @@ import (
 	"syscall"
 
 	"github.com/twmb/franz-go/pkg/kgo"
+	"github.com/twmb/franz-go/pkg/kmsg"
 
 	"github.com/weirstream/weir/internal/kafkatest"
 )
@@ -20,6 +21,7 @@ type Network struct {
 	mu             sync.Mutex
 	cut, destroyed bool
 	conns          map[net.Conn]bool
+	traps          map[kmsg.Key]Mishap
 }
 
 // NewNetwork returns a working network to the cluster.
@@ -27,7 +29,7 @@ func NewNetwork(c *kafkatest.Cluster) *Network {
 	client, _ := kgo.NewClient(c.Opts()...) // the cluster has made clients of them before
 	defer client.Close()
 	dial := client.OptValue(kgo.Dialer).(func(context.Context, string, string) (net.Conn, error))
-	return &Network{dial: dial, conns: map[net.Conn]bool{}}
+	return &Network{dial: dial, conns: map[net.Conn]bool{}, traps: map[kmsg.Key]Mishap{}}
 }
 
 var errUnreachable = &net.OpError{Op: "dial", Net: "tcp", Err: syscall.ENETUNREACH}
@@ -45,7 +47,7 @@ func (n *Network) Dial(ctx context.Context, network, address string) (net.Conn, 
 		return nil, errUnreachable
 	}
 	n.conns[c] = true
-	return &conn{c, n}, nil
+	return &conn{Conn: c, network: n, address: address}, nil
 }
 
 // Cut closes every connection and allows no new one.
@@ -88,6 +90,7 @@ func (n *Network) closeAll() {
 type conn struct {
 	net.Conn
 	network *Network
+	address string
 }
 
 func (c *conn) Read(p []byte) (int, error) {

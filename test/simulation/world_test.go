@@ -1,0 +1,235 @@
+package simulation
+
+import (
+	"context"
+	"errors"
+	"fmt"
+	"log/slog"
+	"math/rand/v2"
+	"net"
+	"net/http"
+	"strings"
+	"sync"
+	"sync/atomic"
+	"syscall"
+	"testing"
+	"testing/synctest"
+	"time"
+
+	"github.com/stretchr/testify/require"
+	"github.com/twmb/franz-go/pkg/kerr"
+	"github.com/twmb/franz-go/pkg/kfake"
+	"github.com/twmb/franz-go/pkg/kgo"
+	"github.com/twmb/franz-go/pkg/kversion"
+
+	"github.com/weirstream/weir/internal/apptest"
+	"github.com/weirstream/weir/internal/kafkatest"
+	"github.com/weirstream/weir/internal/rig"
+	"github.com/weirstream/weir/internal/rig/shop"
+	"github.com/weirstream/weir/internal/serve"
+)
+
+const (
+	partitions = 2
+	customers  = 6
+	// longest is the most that a fault lasts.
+	longest = 9 * time.Second
+)
+
+// world is one schedule's cluster, app and instances.
+type world struct {
+	*testing.T
+	random   *rand.Rand
+	kafka    *kafkatest.Cluster
+	client   *kgo.Client
+	app      *apptest.App
+	shop     shop.App
+	traffic  rig.Traffic
+	peers    kfake.VirtualNetwork
+	nodes    []*node
+	ports    int
+	began    time.Time
+	schedule []string
+
+	version1 bool // of transactions
+	standbys int
+
+	sent    int
+	history history
+	over    chan struct{} // closed when the faults end
+	mending sync.WaitGroup
+}
+
+// node is a machine, on which one process after another runs.
+type node struct {
+	*process
+	lateJoin atomic.Bool // a copy of one of its joins is or was held up
+}
+
+type process struct {
+	*apptest.Instance
+	service *serve.Service
+	unplug  func()
+
+	trap   atomic.Pointer[trap]
+	struck atomic.Bool
+}
+
+type trap struct {
+	point  string
+	spring func()
+}
+
+func newWorld(t *testing.T, c *kafkatest.Cluster, seed uint64) *world {
+	w := &world{T: t, random: rand.New(rand.NewPCG(seed, 1)), kafka: c, began: time.Now(), over: make(chan struct{})}
+	t.Cleanup(func() {
+		if t.Failed() {
+			t.Logf("the schedule of seed %d:\n%s", seed, strings.Join(w.schedule, "\n"))
+		}
+	})
+	c.Timeout, w.client = 5*time.Minute, c.Client()
+	w.app = apptest.New(t, c, nil)
+	w.shop = shop.App{ID: w.app.ID, Call: w.call}
+	w.app.Build, w.traffic = w.shop.Build, w.shop.Traffic(0, customers, seed)
+	for _, topic := range w.shop.Topics() {
+		c.CreateTopic(topic, partitions)
+	}
+	w.version1, w.standbys = w.random.IntN(2) == 0, w.random.IntN(2)
+	w.note("transaction version 1: %t, standbys: %d", w.version1, w.standbys)
+	for range 2 {
+		w.add()
+	}
+	t.Cleanup(w.endFaults)
+	return w
+}
+
+func (w *world) note(format string, args ...any) {
+	w.schedule = append(w.schedule, fmt.Sprintf("%7.3f  ", time.Since(w.began).Seconds())+fmt.Sprintf(format, args...))
+}
+
+func (w *world) add() {
+	in := w.app.Add()
+	in.Config.Memory, in.Config.ShutdownTimeout, in.Config.Standbys, in.Config.Dial = 16<<20, 3*time.Second, w.standbys, w.dialPeer
+	in.Config.TransactionTimeout = pick(w.random, 4*time.Second, time.Minute) // the long one leaves all to the fence
+	if w.version1 {
+		in.Config.Kafka = []kgo.Opt{kgo.MaxVersions(kversion.V3_5_0())}
+	}
+	w.nodes = append(w.nodes, &node{process: w.start(in)})
+}
+
+// start starts a process, each time at a new address.
+func (w *world) start(in *apptest.Instance) *process {
+	p := &process{Instance: in}
+	w.ports++
+	address := fmt.Sprint("127.0.0.1:", w.ports)
+	listener, err := w.peers.Listen("tcp", address)
+	require.NoError(w, err)
+	in.Unsynced, in.Config.URL = pick(w.random, 0, 50, 100), "http://"+address
+	in.Config.Point = func(name string) {
+		if t := p.trap.Load(); t != nil && t.point == name && p.trap.CompareAndSwap(t, nil) {
+			t.spring()
+		}
+	}
+	in.Start()
+	p.service = serve.New(in.Runtime, serve.Options{Dial: w.dialPeer, Logger: slog.New(slog.DiscardHandler)})
+	server := &http.Server{Handler: p.service.Handler()}
+	go func() { _ = server.Serve(listener) }()
+	p.unplug = sync.OnceFunc(func() {
+		_ = listener.Close()
+		_ = server.Close()
+		p.service.Close()
+	})
+	w.Cleanup(p.unplug)
+	return p
+}
+
+func (w *world) dialPeer(ctx context.Context, network, address string) (net.Conn, error) {
+	conn, err := w.peers.DialContext(ctx, network, address)
+	if err != nil && ctx.Err() == nil {
+		err = syscall.ECONNREFUSED
+	}
+	return conn, err
+}
+
+func (p *process) strike() {
+	p.Strike()
+	p.struck.Store(true)
+	go p.unplug()
+}
+
+// supervise starts again what has died.
+func (w *world) supervise() {
+	for _, n := range w.nodes {
+		if n.Ended() && !n.struck.Load() {
+			// A join that arrives late is the one thing that looks like a second process.
+			err := n.Wait()
+			require.True(w, errors.Is(err, kerr.FencedInstanceID) && n.lateJoin.Load(), "%s has stopped: %v", n.Name, err)
+			n.strike()
+		}
+		if n.struck.Load() {
+			next, wipe := n.Crash(), w.random.IntN(4) == 0
+			if wipe {
+				next.Wipe()
+			}
+			w.note("%s starts again, wiped: %t", n.Name, wipe)
+			n.process = w.start(next)
+		}
+	}
+}
+
+// later calls f after a while, or when the faults end.
+func (w *world) later(d time.Duration, f func()) {
+	w.mending.Go(func() {
+		w.wait(d)
+		f()
+	})
+}
+
+func (w *world) wait(d time.Duration) {
+	select {
+	case <-time.After(d):
+	case <-w.over:
+	}
+}
+
+func (w *world) endFaults() {
+	select {
+	case <-w.over:
+	default:
+		close(w.over)
+	}
+	for _, n := range w.nodes {
+		n.trap.Store(nil)
+	}
+	w.mending.Wait()
+}
+
+// calm ends the faults.
+func (w *world) calm() {
+	w.note("the faults end")
+	synctest.Wait()
+	w.endFaults()
+	for _, n := range w.nodes {
+		n.Net.Disarm()
+	}
+	synctest.Wait()
+	time.Sleep(time.Second)
+	w.supervise()
+}
+
+// send produces orders and their payments.
+func (w *world) send(orders int) {
+	var records []*kgo.Record
+	if w.random.IntN(10) == 0 {
+		records = append(records, w.shop.BadOrder(w.random.IntN(customers)))
+	}
+	from := len(records)
+	for range 2 * orders {
+		records = append(records, w.traffic.Record(w.sent))
+		w.sent++
+	}
+	w.kafka.Produce(records...)
+	for i := from; i < len(records); i += 2 {
+		w.history.ordered(records[i])
+	}
+}
