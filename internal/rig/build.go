@@ -28,11 +28,20 @@ type Mutation struct {
 
 // Build compiles a main package, such as "./examples/orders", into the file bin.
 func Build(ctx context.Context, bin, pkg string, mutations ...Mutation) error {
+	return compile(ctx, []string{"build"}, bin, pkg, mutations)
+}
+
+// BuildTests is [Build] for a package's tests.
+func BuildTests(ctx context.Context, bin, pkg string, mutations ...Mutation) error {
+	return compile(ctx, []string{"test", "-c", "-vet=off"}, bin, pkg, mutations)
+}
+
+func compile(ctx context.Context, args []string, bin, pkg string, mutations []Mutation) error {
 	root, err := Root(ctx)
 	if err != nil {
 		return err
 	}
-	args := []string{"build", "-buildvcs=false", "-o", bin}
+	args = append(args, "-buildvcs=false", "-o", bin)
 	if len(mutations) > 0 {
 		overlay, err := writeOverlay(root, bin, mutations)
 		if err != nil {

@@ -3,102 +3,126 @@
 package crash
 
 import (
+	"context"
 	"flag"
 	"fmt"
 	"math/rand/v2"
+	"os/exec"
+	"strconv"
 	"testing"
 	"time"
 
 	"github.com/stretchr/testify/require"
+	"github.com/twmb/franz-go/pkg/kgo"
 
 	"github.com/weirstream/weir/internal/kafkatest"
+	"github.com/weirstream/weir/internal/rig/shop"
 )
 
-var rounds = flag.Int("rounds", 1, "how often the campaign goes through all faults")
-
-type fault struct {
-	name   string
-	strike func(d *deployment, n node, random *rand.Rand)
-}
-
-// Each fault leaves three instances running.
-var faults = []fault{
-	{"kill -9", func(d *deployment, n node, _ *rand.Rand) {
-		n.Kill()
-		require.NoError(d, n.Start())
-	}},
-	{"kill -9, again while starting", func(d *deployment, n node, random *rand.Rand) {
-		for range 3 {
-			n.Kill()
-			require.NoError(d, n.Start())
-			time.Sleep(upTo(random, time.Second))
-		}
-	}},
-	{"kill -9 of all", func(d *deployment, _ node, _ *rand.Rand) {
-		for _, n := range d.nodes {
-			n.Kill()
-		}
-		for _, n := range d.nodes {
-			require.NoError(d, n.Start())
-		}
-	}},
-	{"kill -9, disk wiped", func(d *deployment, n node, _ *rand.Rand) {
-		require.NoError(d, n.Wipe())
-		require.NoError(d, n.Start())
-	}},
-	{"SIGSTOP past the session timeout", func(d *deployment, n node, _ *rand.Rand) {
-		require.NoError(d, n.Freeze())
-		d.run(sessionTimeout + time.Second)
-		require.NoError(d, n.Thaw())
-	}},
-	{"cut off past the session timeout", func(d *deployment, n node, _ *rand.Rand) {
-		n.proxy.Cut()
-		d.run(sessionTimeout + time.Second)
-		n.proxy.Heal()
-	}},
-	{"connections dropped", func(_ *deployment, n node, random *rand.Rand) {
-		for range 5 {
-			n.proxy.Cut()
-			n.proxy.Heal()
-			time.Sleep(upTo(random, 500*time.Millisecond))
-		}
-	}},
-	{"SIGTERM", func(d *deployment, n node, _ *rand.Rand) {
-		d.stop(n)
-		d.run(500 * time.Millisecond)
-		d.start(n)
-	}},
-	{"one joins, another leaves", func(d *deployment, n node, random *rand.Rand) {
-		d.start(d.add())
-		time.Sleep(upTo(random, 2*time.Second))
-		d.stop(n)
-	}},
-}
-
-func upTo(random *rand.Rand, d time.Duration) time.Duration {
-	return time.Duration(random.Int64N(int64(d)))
-}
+var (
+	rounds      = flag.Int("rounds", 1, "how often a campaign goes through all faults")
+	rate        = flag.Int("rate", 2000, "orders per second in a campaign")
+	killBrokers = flag.Bool("kill-brokers", false, "also kill and restart the three nodes of scripts/kafka; run one test at a time")
+)
 
 func TestFaultsUnderLoadLoseAndDoubleNothing(t *testing.T) {
 	d := deploy(t, ordersApp)
+	d.flags = append(d.flags, "--memory", "32MiB") // so that the stores' buffers are soon full-grown
 	for range 3 {
 		d.start(d.add())
 	}
-	d.startLoad(2000, customers)
-	d.settle()
+	if *killBrokers {
+		d.veteran = d.nodes[0]
+	}
+	d.startLoad(*rate, customers)
+	d.campaign(func(i int) *kgo.Record { return kafkatest.Record(d.app.Input, fmt.Sprint("c-", i), "unreadable") })
+	d.verify()
+}
 
-	t.Logf("seed %d", *seed)
+var shopApp = program("shop", "./internal/rig/shop/shopapp")
+
+func TestWindowsJoinsTimersAndCallsOutlastTheFaults(t *testing.T) {
+	d := newDeployment(t, shopApp)
+	app := shop.App{ID: d.kafka.Name("shop")}
+	d.flags = []string{"--app-id", app.ID, "--standbys", "1"}
+	d.createTopics(app.Topics())
+	for range 3 {
+		d.start(d.add())
+	}
+	d.startTraffic(app.Traffic(*rate/5, customers, *seed))
+	d.campaign(app.BadOrder)
+	d.drain()
+
+	nodes := d.nodes
+	d.nodes = nil // they stop within the check
+	d.must(func(ctx context.Context) error {
+		model, err := app.Replay(ctx, d.kafka.Opts())
+		if err != nil {
+			return err
+		}
+		return model.Check(ctx, d.kafka.Opts(), func() {
+			for _, n := range nodes {
+				d.stop(n)
+			}
+		})
+	})
+	t.Logf("%d orders and payments, exact", d.load.Sent())
+}
+
+// campaign strikes with every fault in each round, each time after a record that fails.
+func (d *deployment) campaign(failing func(customer int) *kgo.Record) {
+	d.settle()
+	d.Logf("seed %d", *seed)
 	random := rand.New(rand.NewPCG(*seed, 1))
-	for round := range *rounds {
-		for _, i := range random.Perm(len(faults)) {
+	var samples []footprint
+	struck := 0
+	for range *rounds {
+		broker, down := strconv.Itoa(1+random.IntN(3)), random.IntN(len(faults)-2)
+		for step, i := range random.Perm(len(faults)) {
 			time.Sleep(upTo(random, time.Second))
-			victim, from := d.nodes[random.IntN(len(d.nodes))], d.load.Sent()
-			t.Logf("%s: %s", victim, faults[i].name)
-			d.kafka.Produce(kafkatest.Record(d.app.Input, fmt.Sprint("c-", i), fmt.Sprint("unreadable in round ", round)))
+			from, victims := d.load.Sent(), d.nodes
+			if *killBrokers && step == down { // and stays down through two faults of instances
+				signal := []string{"KILL", "KILL", "TERM"}[random.IntN(3)]
+				d.Logf("broker %s: SIG%s", broker, signal)
+				d.broker("stop-node", broker, signal)
+				struck++
+			} else if *killBrokers && step == down+2 {
+				d.broker("start-node", broker)
+			}
+			if faults[i].kills {
+				victims = d.mortals()
+			}
+			victim := victims[random.IntN(len(victims))]
+			d.Logf("%s: %s", victim, faults[i].name)
+			d.kafka.Produce(failing(i))
 			faults[i].strike(d, victim, random)
+			struck++
 			d.settle()
-			t.Logf("\tlongest wait %v", d.load.Waits(from).Longest().Round(time.Millisecond))
+			d.Logf("\tlongest wait %v", d.load.Waits(from).Longest().Round(time.Millisecond))
+			if d.veteran.Instance != nil {
+				samples = append(samples, d.measure(d.veteran))
+			}
 		}
 	}
-	d.verify()
+	d.Logf("%d faults", struck)
+	if samples != nil {
+		d.Logf("%s had %v after the first fault, and %v after the last", d.veteran, samples[0], samples[len(samples)-1])
+		require.NoError(d, grown(samples))
+	}
+}
+
+func (d *deployment) broker(args ...string) {
+	out, err := exec.CommandContext(d.Context(), "../../scripts/kafka", args...).CombinedOutput()
+	require.NoError(d, err, "%s", out)
+}
+
+func (d *deployment) measure(n node) (f footprint) {
+	d.must(func(ctx context.Context) error {
+		url, err := n.URL(ctx)
+		if err == nil {
+			f, err = footprintAt(ctx, url)
+		}
+		return err
+	})
+	return f
 }

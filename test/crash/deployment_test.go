@@ -45,14 +45,14 @@ func TestMain(m *testing.M) {
 	m.Run()
 }
 
-func program(name string, mutations ...rig.Mutation) func() (string, error) {
+func program(name, pkg string, mutations ...rig.Mutation) func() (string, error) {
 	return sync.OnceValues(func() (string, error) {
 		bin := filepath.Join(bins, name)
-		return bin, rig.Build(context.Background(), bin, "./examples/orders", mutations...)
+		return bin, rig.Build(context.Background(), bin, pkg, mutations...)
 	})
 }
 
-var ordersApp = program("orders")
+var ordersApp = program("orders", "./examples/orders")
 
 // node is an instance behind its own proxy.
 type node struct {
@@ -66,27 +66,41 @@ type deployment struct {
 	kafka *kafkatest.Cluster
 	app   orders.App
 	bin   string
+	flags []string
 	dir   string
 	made  int
 	nodes []node // those that should be running
 	load  *rig.Load
+	// veteran, if set, is never killed, so that a leak has time to show.
+	veteran node
 }
 
+// deploy prepares a build of the orders app.
 func deploy(t *testing.T, build func() (string, error)) *deployment {
+	d := newDeployment(t, build)
+	d.app = orders.NewApp(d.kafka.Name("orders"))
+	d.flags = d.app.Flags()
+	d.createTopics(d.app.Topics())
+	return d
+}
+
+func newDeployment(t *testing.T, build func() (string, error)) *deployment {
 	t.Parallel()
 	d := &deployment{T: t, kafka: kafkatest.Real(t), dir: t.TempDir()}
 	d.kafka.Timeout = patience
-	d.app = orders.NewApp(d.kafka.Name("orders"))
 	if *keep != "" {
-		d.dir = filepath.Join(*keep, t.Name(), d.app.ID)
+		d.dir = filepath.Join(*keep, t.Name(), d.kafka.Name("app"))
 	}
 	var err error
 	d.bin, err = build()
 	require.NoError(t, err)
-	for _, topic := range d.app.Topics() {
+	return d
+}
+
+func (d *deployment) createTopics(topics []string) {
+	for _, topic := range topics {
 		d.kafka.CreateTopic(topic, partitions)
 	}
-	return d
 }
 
 // add returns a new instance, not yet started.
@@ -96,7 +110,7 @@ func (d *deployment) add() node {
 	d.made++
 	n := node{rig.NewInstance(filepath.Join(d.dir, fmt.Sprint("instance-", d.made)), append([]string{
 		d.bin, "--brokers", proxy.Brokers(), "--listen", "127.0.0.1:0", "--session-timeout", sessionTimeout.String(),
-	}, d.app.Flags()...)...), proxy}
+	}, d.flags...)...), proxy}
 	d.Cleanup(func() {
 		n.Kill()
 		proxy.Close()
@@ -118,6 +132,10 @@ func (d *deployment) retire(n node) {
 	d.nodes = slices.DeleteFunc(d.nodes, func(other node) bool { return other == n })
 }
 
+func (d *deployment) mortals() []node {
+	return slices.DeleteFunc(slices.Clone(d.nodes), func(n node) bool { return n == d.veteran })
+}
+
 // stop requires a clean exit on SIGTERM.
 func (d *deployment) stop(n node) {
 	d.Helper()
@@ -130,15 +148,19 @@ func (d *deployment) stop(n node) {
 }
 
 func (d *deployment) startLoad(rate, customers int) {
+	d.startTraffic(d.app.Traffic(rate, customers, *seed))
+}
+
+func (d *deployment) startTraffic(traffic rig.Traffic) {
 	var err error
-	d.load, err = rig.StartLoad(d.kafka.Opts(), d.app.Traffic(rate, customers, *seed))
+	d.load, err = rig.StartLoad(d.kafka.Opts(), traffic)
 	require.NoError(d, err)
 	d.Cleanup(d.load.Close)
 }
 
 // try runs one step, and ends it early if an instance exits unasked.
 func (d *deployment) try(step func(context.Context) error) error {
-	ctx, cancel := context.WithTimeout(d.Context(), patience)
+	ctx, cancel := context.WithTimeout(d.Context(), patience+time.Duration(*rounds)*5*time.Second) // a check reads every round
 	defer cancel()
 	ctx, fail := context.WithCancelCause(ctx)
 	defer fail(nil)

@@ -1,8 +1,13 @@
-// Package crash runs examples/orders as real processes on Apache Kafka, breaks
-// them under load, and compares what they wrote with a replay of the input.
+// Package crash runs apps as real processes on Apache Kafka, breaks them under
+// load, and compares what they wrote with a replay of the input.
 //
 //	export WEIR_TEST_BROKERS=$(scripts/kafka start)
 //	go test -tags servers ./test/crash -v -parallel 4 -seed 7 -rounds 3
 //
-// It needs Linux and kcat. Without the tag, only the checker's own tests run.
+// On three brokers, a campaign can also kill those, and watch an instance for leaks:
+//
+//	export WEIR_TEST_BROKERS=$(scripts/kafka start 3)
+//	go test -tags servers ./test/crash -v -run FaultsUnderLoad -kill-brokers -rounds 50 -timeout 2h
+//
+// It needs Linux and kcat. Without the tag, only the checkers' own tests run.
 package crash

@@ -16,7 +16,7 @@ import (
 )
 
 // withoutFence commits as no member at all, and aborts nobody's transactions.
-var withoutFence = program("orders-without-fence",
+var withoutFence = program("orders-without-fence", "./examples/orders",
 	rig.Mutation{
 		File: "eos/commit.go",
 		Line: "member := view.member // the fence",
