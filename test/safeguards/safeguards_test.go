@@ -1,0 +1,106 @@
+//go:build mutants
+
+package safeguards
+
+import (
+	"fmt"
+	"os"
+	"os/exec"
+	"path"
+	"path/filepath"
+	"strings"
+	"testing"
+
+	"github.com/stretchr/testify/require"
+
+	"github.com/weirstream/weir/internal/rig"
+)
+
+// A safeguard is one line, and what stands there when OFF is true. All are built
+// into one program, in which the variable WITHOUT names the one that is off.
+type safeguard struct {
+	name, file, line, with string
+	pkg, test              string // what must notice
+}
+
+const (
+	runtime  = "./eos"
+	producer = "./eos/internal/txn"
+)
+
+var safeguards = []safeguard{
+	{
+		"the fence", "eos/commit.go", "err = p.Offsets(ctx, member, offsets)",
+		"if OFF { member = txn.Member{Group: member.Group, Generation: -1} }; LINE",
+		runtime, "TestAnOwnerThatStallsInACommitAddsNothingAfterItsSuccessor",
+	},
+	{
+		"the membership snapshot", "eos/commit.go", "member := view.member // the fence",
+		"c.mu.Lock(); if OFF && c.view != nil { view = c.view }; c.mu.Unlock(); LINE",
+		runtime, "TestAnOwnerThatStallsInACommitAddsNothingAfterItsSuccessor",
+	},
+	{
+		"the new epoch after an unanswered request", "eos/internal/txn/producer.go", "func (p *Producer) unanswered() {",
+		"LINE if OFF { return }",
+		producer, "TestARequestHeldInTheNetworkCannotActOnALaterTransaction",
+	},
+	{
+		"read_committed", "internal/kafka/source.go", "req.ReplicaID, req.SessionEpoch, req.IsolationLevel = -1, -1, readCommitted",
+		"LINE; if OFF { req.IsolationLevel = 0 }",
+		runtime, "TestLagReachesZeroPastMarkersAndAbortedRecords",
+	},
+	{
+		"the restore target", "eos/open.go", "if err := r.restore.begin(r.ctx, tails, kafka.End); err != nil {",
+		"if err := r.restore.begin(r.ctx, tails, map[bool]int64{false: kafka.End, true: kafka.Stable}[OFF]); err != nil {",
+		runtime, "TestRestoreWaitsForWhatLiesBehindAnOpenTransaction",
+	},
+	{
+		"the check of produce results", "eos/internal/txn/send.go", "case result.ErrorCode == 0:",
+		"case result.ErrorCode != 0 && OFF: p.acknowledge(part, 0); return nil; LINE",
+		runtime, "TestAFailedProduceIsSentAgainWithoutRunningAHandlerTwice",
+	},
+	{
+		"the undo of a failed record", "internal/task/unit.go", "t.rollBack()",
+		"if OFF { t.keep() } else { LINE }",
+		runtime, "TestAFailureStopsTheAppAfterCommittingWhatCameBefore",
+	},
+	{
+		"the topic ID check", "eos/follow.go", "case at.TopicID != topic.ID || topic.ID == [16]byte{}:",
+		"case OFF && at.TopicID != [16]byte{}: return \"\"; LINE",
+		runtime, "TestStateOfAnotherChangelogIsNeverServed",
+	},
+}
+
+func mutations() (all []rig.Mutation) {
+	imported := map[string]bool{}
+	for _, s := range safeguards {
+		if !imported[s.file] {
+			clause := "package " + path.Base(path.Dir(s.file))
+			all, imported[s.file] = append(all, rig.Mutation{File: s.file, Line: clause, With: clause + `; import mutant "os"`}), true
+		}
+		fill := strings.NewReplacer("OFF", fmt.Sprintf(`(mutant.Getenv("WITHOUT") == %q)`, s.name), "LINE", s.line)
+		all = append(all, rig.Mutation{File: s.file, Line: s.line, With: fill.Replace(s.with)})
+	}
+	return all
+}
+
+func TestEachSafeguardIsMissedByATest(t *testing.T) {
+	bins := map[string]string{}
+	for _, pkg := range []string{runtime, producer} {
+		bins[pkg] = filepath.Join(t.TempDir(), "tests")
+		require.NoError(t, rig.BuildTests(t.Context(), bins[pkg], pkg, mutations()...))
+	}
+	for _, s := range safeguards {
+		t.Run(s.name, func(t *testing.T) {
+			t.Parallel()
+			run := func(without string) string {
+				cmd := exec.CommandContext(t.Context(), bins[s.pkg], "-test.v", "-test.run", "^"+s.test+"$")
+				cmd.Env = append(os.Environ(), "WEIR_TEST_BROKERS=", "WITHOUT="+without)
+				out, _ := cmd.CombinedOutput() // the verdict is in it
+				return string(out)
+			}
+			require.Contains(t, run(""), "--- PASS: "+s.test+" ")
+			require.Contains(t, run(s.name), "--- FAIL: "+s.test+" ")
+		})
+	}
+}
