@@ -1,0 +1,8 @@
+// Package compat holds the code to what releases have promised: the exported
+// API in testdata/api.txt, and the stored data in testdata/release-N.zip.
+//
+//	go test ./test/compat -run API -update     # after adding to the API
+//	go test ./test/compat -run Stored -write 2 # for a release that stores something new
+//
+// Neither command changes or removes what is there.
+package compat

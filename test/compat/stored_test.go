@@ -1,0 +1,155 @@
+package compat
+
+import (
+	"archive/zip"
+	"flag"
+	"fmt"
+	"io/fs"
+	"os"
+	"path/filepath"
+	"slices"
+	"strings"
+	"testing"
+	"time"
+
+	"github.com/cockroachdb/pebble/v2/vfs"
+	"github.com/stretchr/testify/require"
+	"github.com/twmb/franz-go/pkg/kfake"
+	"github.com/twmb/franz-go/pkg/kgo"
+
+	"github.com/weirstream/weir/internal/apptest"
+	"github.com/weirstream/weir/internal/kafkatest"
+	"github.com/weirstream/weir/internal/letter"
+	"github.com/weirstream/weir/internal/record"
+)
+
+var release = flag.Int("write", 0, "write the fixture of this release")
+
+// A fixture is what an app left when it stopped in the middle of its input.
+const (
+	brokerDir = "broker"   // its topics and offsets, as the embedded broker keeps them
+	stateDir  = "state"    // its state directory
+	wantFile  = "want.txt" // what the release that wrote it made of the rest
+)
+
+// Each step is the second at which a record is sent, and its topic, key and value.
+var (
+	before = []string{
+		"1 rooms mask east", "2 rooms vase west", "3 badges a blue", "4 visits a mask", "5 visits b mask", "6 visits c vase",
+		"7 visits a vase", "8 visits d closed", "22 visits b vase", "23 badges b green", "25 badges e red", "26 visits a mask",
+		"27 visits c queue", "28 visits b mask",
+	}
+	after = []string{
+		"31 badges a gold", "32 visits e vase", "33 visits a mask", "34 rooms mask north", "36 visits b vase", "45 visits c vase",
+		"100 visits a vase", "101 badges z grey", "140 visits z mask",
+	}
+)
+
+// lab is the app on a broker whose data is in dir, in virtual time, which always begins at the same instant.
+type lab struct {
+	*testing.T
+	kafka *kafkatest.Cluster
+	app   *apptest.Instance
+	began time.Time
+}
+
+func inLab(t *testing.T, dir string, f func(*lab)) {
+	apptest.Virtual(t, func(t *testing.T, c *kafkatest.Cluster) {
+		app := apptest.New(t, c, nil)
+		app.ID = appID
+		f(&lab{t, c, app.Add(), time.Now()})
+	}, kfake.DataDir(filepath.Join(dir, brokerDir)))
+}
+
+func (l *lab) until(second int) {
+	time.Sleep(time.Until(l.began.Add(time.Duration(second) * time.Second)))
+}
+
+func (l *lab) play(steps []string, open bool) {
+	l.app.Build = museum(open)
+	l.app.Start().Await()
+	for _, step := range steps {
+		var second int
+		var topic, key, value string
+		_, err := fmt.Sscan(step, &second, &topic, &key, &value)
+		require.NoError(l, err)
+		l.until(second)
+		l.kafka.Produce(kafkatest.Record(topic, key, value))
+	}
+	time.Sleep(time.Second)
+}
+
+// goOn runs the rest of the input on a fixture, and returns the new outputs, each key's in order.
+func goOn(t *testing.T, fixture fs.FS, withState bool) (outputs string) {
+	dir := t.TempDir()
+	require.NoError(t, os.CopyFS(dir, fixture))
+	inLab(t, dir, func(l *lab) {
+		l.until(30)
+		if withState {
+			copyState(l.T, vfs.Default, filepath.Join(dir, stateDir), l.app.Disk, l.app.Config.StateDir)
+		}
+		earlier := len(l.kafka.ReadAll(out.Name()))
+		l.play(after, true)
+		require.NoError(l, l.app.Stop())
+		require.Empty(l, l.app.Logged("rebuilding"))
+		require.Equal(l, withState, len(l.app.Logged("records=0")) == len(l.app.Logged("msg=restored")), "whether nothing was replayed")
+
+		records := l.kafka.ReadAll(out.Name())[earlier:]
+		slices.SortStableFunc(records, func(a, b *kgo.Record) int { return strings.Compare(string(a.Key), string(b.Key)) })
+		outputs = strings.Join(kafkatest.Pairs(records), "\n") + "\n"
+		for _, dead := range l.kafka.ReadAll("dlq") {
+			stored := record.Record{Key: dead.Key, Value: dead.Value}
+			for _, h := range dead.Headers {
+				stored.Headers = append(stored.Headers, record.Header(h))
+			}
+			parsed, err := letter.Parse(stored)
+			require.NoError(l, err)
+			outputs += fmt.Sprintf("dead %s %s[%d] at %s: %s\n", parsed.Record.Key, parsed.Topic, parsed.Record.Offset, parsed.Stage, parsed.Cause)
+		}
+	})
+	return outputs
+}
+
+func copyState(t *testing.T, from vfs.FS, source string, to vfs.FS, target string) {
+	found, err := vfs.Clone(from, to, source, target)
+	require.NoError(t, err)
+	require.True(t, found)
+}
+
+func TestStoredDataOfEveryReleaseOpensWhole(t *testing.T) {
+	if *release > 0 {
+		writeFixture(t, fmt.Sprintf("testdata/release-%d.zip", *release))
+	}
+	names, _ := filepath.Glob("testdata/release-*.zip") // the pattern is sound
+	require.NotEmpty(t, names)
+	for _, name := range names {
+		t.Run(filepath.Base(name), func(t *testing.T) {
+			fixture, err := zip.OpenReader(name)
+			require.NoError(t, err)
+			defer fixture.Close()
+			want, err := fs.ReadFile(fixture, wantFile)
+			require.NoError(t, err)
+			require.Equal(t, string(want), goOn(t, fixture, true), "from the state directory")
+			require.Equal(t, string(want), goOn(t, fixture, false), "from the changelogs")
+		})
+	}
+}
+
+func writeFixture(t *testing.T, name string) {
+	dir := t.TempDir()
+	inLab(t, dir, func(l *lab) {
+		for _, topic := range []string{visits.Name(), rooms.Name(), badges.Name(), out.Name()} {
+			l.kafka.CreateTopic(topic, 1)
+		}
+		l.play(before, false)
+		require.NoError(l, l.app.Stop())
+		copyState(l.T, l.app.Disk, l.app.Config.StateDir, vfs.Default, filepath.Join(dir, stateDir))
+	})
+	require.NoError(t, os.WriteFile(filepath.Join(dir, wantFile), []byte(goOn(t, os.DirFS(dir), true)), 0o600))
+	file, err := os.OpenFile(name, os.O_WRONLY|os.O_CREATE|os.O_EXCL, 0o600)
+	require.NoError(t, err)
+	archive := zip.NewWriter(file)
+	require.NoError(t, archive.AddFS(os.DirFS(dir)))
+	require.NoError(t, archive.Close())
+	require.NoError(t, file.Close())
+}
