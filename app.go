@@ -19,8 +19,9 @@ import (
 
 // App is one instance of an app. Its methods are safe for concurrent use.
 type App struct {
-	runtime *eos.Runtime
-	service *serve.Service
+	runtime  *eos.Runtime
+	service  *serve.Service
+	observer *observer
 }
 
 // New checks the configuration and the topology that build declares, and lists
@@ -45,8 +46,11 @@ func compile(cfg Config, build func(*topology.Builder)) (*graph.Graph, error) {
 
 func newApp(cfg Config, g *graph.Graph) *App {
 	settings := cfg.runtime()
+	observer := newObserver(cfg, g, &settings)
 	runtime := eos.New(g, settings)
-	return &App{runtime, serve.New(runtime, serve.Options{Token: cfg.Token, TLS: cfg.PeerTLS, Logger: settings.Logger})}
+	service := serve.New(runtime, serve.Options{Token: cfg.Token, TLS: cfg.PeerTLS, Logger: settings.Logger})
+	observer.mount(runtime, service)
+	return &App{runtime, service, observer}
 }
 
 // Run runs the app until ctx ends. It then commits, leaves the group and returns
@@ -54,7 +58,7 @@ func newApp(cfg Config, g *graph.Graph) *App {
 // tasks, and returns an error only for what a person must resolve. An App runs once.
 func (a *App) Run(ctx context.Context) error {
 	defer a.service.Close()
-	return a.runtime.Run(ctx)
+	return a.observer.watch(ctx, a.runtime.Run)
 }
 
 // Handler returns the HTTP endpoint, which may be mounted under a prefix with

@@ -13,7 +13,9 @@ import (
 	"strings"
 	"time"
 
+	"github.com/prometheus/client_golang/prometheus"
 	"github.com/twmb/franz-go/pkg/kgo"
+	"go.opentelemetry.io/otel/trace"
 
 	"github.com/weirstream/weir/eos"
 )
@@ -75,6 +77,15 @@ type Config struct {
 
 	// Logger defaults to [slog.Default].
 	Logger *slog.Logger
+	// Registry gets the app's Prometheus metrics while it runs. If it is also a
+	// [prometheus.Gatherer], /metrics serves all that it holds. The default is
+	// a new one, with the metrics of the Go runtime and the process.
+	Registry prometheus.Registerer
+	// TracerProvider turns on OpenTelemetry spans, one for each record and
+	// stage. Without it, trace headers pass from input to output unchanged.
+	TracerProvider trace.TracerProvider
+	// Hooks are told of changes in the instance's condition.
+	Hooks Hooks
 }
 
 // Topics configures the app's changelog, repartition, replay and meta topics,

@@ -36,12 +36,19 @@ func (in *input) MoveTo(offset int64) {
 	in.position.Store(offset)
 }
 
-// check shows where the input is, and returns what has ended it.
-func (in *input) check() error {
+// show tells other goroutines where the input is.
+func (in *input) show() {
+	var timestamp int64
 	if r := in.Peek(); r != nil {
-		in.timestamp.Store(r.Timestamp)
+		timestamp = r.Timestamp
 	}
+	in.timestamp.Store(timestamp)
 	in.position.Store(in.Position())
+}
+
+// check returns what has ended the input.
+func (in *input) check() error {
+	in.show()
 	err := in.Err()
 	if !errors.Is(err, kafka.ErrOutOfRange) {
 		return err
@@ -63,6 +70,7 @@ func (in *input) check() error {
 		if err != nil {
 			return err
 		}
+		rt.jumped(AllowLostRecords)
 	}
 	in.MoveTo(nearest)
 	return nil

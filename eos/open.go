@@ -96,6 +96,9 @@ func (rt *Runtime) knowTask(ctx context.Context, id assign.Task) error {
 func (in *input) start(c meta.Committed, found bool) (int64, error) {
 	rt, part := in.runner.rt, in.part()
 	if found {
+		if c.Foreign() {
+			rt.jumped(AllowForeignOffsets)
+		}
 		if !c.Foreign() || !rt.graph.Stateful() {
 			return c.Offset, nil
 		}
@@ -109,6 +112,7 @@ func (in *input) start(c meta.Committed, found bool) (int64, error) {
 	}
 	var err error
 	if _, opened := rt.topics.notes.Opened[part]; opened {
+		rt.jumped(AllowMissingOffsets)
 		err = rt.cfg.refuse(AllowMissingOffsets,
 			fmt.Sprintf("the app has read %s before, but its offset is gone: offsets expire while an app is stopped (offsets.retention.minutes), and go with their group or topic", part),
 			"begin at the source's start position with the state as it is, which may repeat or skip records")

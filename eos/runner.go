@@ -198,6 +198,11 @@ func (r *runner) work() error {
 // burst does units until the task needs attention or its epoch has limit bytes.
 func (r *runner) burst(limit int) (idle bool, err error) {
 	t := r.task
+	for _, in := range r.inputs {
+		if in != nil {
+			in.show() // a handler may never return
+		}
+	}
 	for n := 0; n < burst && !idle && !r.attention.Load() && t.Bytes() < limit; n++ {
 		did, err := t.Next()
 		if err != nil {

@@ -27,6 +27,12 @@ func (rt *Runtime) announce() {
 	rt.changed.fire()
 }
 
+func (rt *Runtime) jumped(cause string) {
+	if f := rt.cfg.Events.Jump; f != nil {
+		f(cause)
+	}
+}
+
 func (rt *Runtime) currentPhase() view.Phase {
 	switch {
 	case rt.stopped.Load():

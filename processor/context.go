@@ -88,5 +88,6 @@ func (c *Context) Done() <-chan struct{} { return c.task().Context().Done() }
 // Err is part of [context.Context].
 func (c *Context) Err() error { return c.task().Context().Err() }
 
-// Value is part of [context.Context].
-func (c *Context) Value(key any) any { return c.task().Context().Value(key) }
+// Value is part of [context.Context]. When the app makes spans, OpenTelemetry
+// finds that of the record in hand through it.
+func (c *Context) Value(key any) any { return c.task().Traced().Value(key) }

@@ -107,7 +107,7 @@ func (l *lane) transact(ctx context.Context, b batch) error {
 	for i, e := range b.entries {
 		if write := b.writers[i]; write != nil {
 			l.task.Begin(&e.origin)
-			if err := task.Guard(func() error { return write(context.WithValue(ctx, metadataKey{}, e), tx) }); err != nil {
+			if err := l.writeOne(context.WithValue(ctx, metadataKey{}, e), tx, e, write); err != nil {
 				return l.judge(ctx, tx, i, err)
 			}
 		}
@@ -124,6 +124,15 @@ func (l *lane) transact(ctx context.Context, b batch) error {
 		return refusal{task.Permanent(err), atCommit}
 	}
 	return fmt.Errorf("commit: %w", err) // it may have gone through all the same
+}
+
+func (l *lane) writeOne(ctx context.Context, tx *sql.Tx, e *entry, write writer) (err error) {
+	if tracer := l.task.Plan().Tracer; tracer != nil {
+		span := tracer.Start(ctx, task.Work{Verb: "write", Step: l.source.Step, Topic: e.origin.Topic, Partition: l.task.Partition(), Record: e.origin.Record})
+		defer func() { span.End(err) }()
+		ctx = span.Context
+	}
+	return task.Guard(func() error { return write(ctx, tx) })
 }
 
 // claim does the sink's own part of a transaction.

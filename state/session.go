@@ -26,7 +26,7 @@ func (s Session[K, V]) Get(c *processor.Context, key K, start time.Time) (value 
 
 // Put stores a session in place of all those that it overlaps, so a merge is one
 // Put. A value that encodes as null only deletes them. A session that has
-// already expired is not stored, and is counted as late.
+// already expired is not stored, and counts as a late write.
 func (s Session[K, V]) Put(c *processor.Context, session Windowed[K], value V) error {
 	return spanStore[K, V](s).put(c, session, value, (*stores.Spans).PutSession)
 }

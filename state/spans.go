@@ -59,7 +59,8 @@ func (w spanStore[K, V]) put(c *processor.Context, at Windowed[K], value V, writ
 	case span.End < span.Start:
 		return s.Store.Refuse(fmt.Errorf("a window ends at %s, before its start at %s", at.End, at.Start))
 	case span.End < s.Horizon():
-		return t.Drop(task.Late)
+		t.Count(task.LateWrite)
+		return nil
 	}
 	if span.Value, err = w.codecs().EncodeValue(s.Store, value); err != nil {
 		return err

@@ -73,7 +73,7 @@ func (vs *Versioned[K, V]) read(c *processor.Context, key K, at int64) (v Versio
 }
 
 // Put gives a key a value from a time until its next version. A time before the
-// horizon changes nothing: Put counts it as late and returns false.
+// horizon changes nothing: Put counts a late write and returns false.
 func (vs Versioned[K, V]) Put(c *processor.Context, key K, value V, from time.Time) (stored bool, err error) {
 	return vs.write(c, key, value, true, from)
 }
@@ -91,7 +91,7 @@ func (vs *Versioned[K, V]) write(c *processor.Context, key K, value V, present b
 	}
 	standing, err := typed.Put(s, key, value, present, from.UnixMilli())
 	if err == nil && standing == stores.TooOld {
-		s.Task().Count(task.Late)
+		s.Task().Count(task.LateWrite)
 	}
 	return standing != stores.TooOld, err
 }

@@ -186,5 +186,5 @@ func TestVersionFarInTheFutureFailsAndMovesNoHorizon(t *testing.T) {
 	weirtest.Send(d, versionOps, "k", versionOp{Call: "put", At: d.Now().UnixMilli()})
 	weirtest.Send(d, versionOps, "k", versionOp{Call: "put", At: d.Now().Add(-2 * time.Hour).UnixMilli()})
 	assert.Equal(t, []string{"true", "false"}, weirtest.Values(d, versionResults))
-	assert.Equal(t, map[string]int64{"skipped": 1, "late": 1}, d.Counts())
+	assert.Equal(t, map[string]int64{"skipped": 1, "late_write": 1}, d.Counts())
 }

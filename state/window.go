@@ -34,7 +34,7 @@ func (w Window[K, V]) Get(c *processor.Context, key K, start time.Time) (value V
 }
 
 // Put sets the value of a window. A value that encodes as null deletes it. A
-// window that has already expired is not stored, and is counted as late.
+// window that has already expired is not stored, and counts as a late write.
 func (w Window[K, V]) Put(c *processor.Context, window Windowed[K], value V) error {
 	return spanStore[K, V](w).put(c, window, value, replaceWindow)
 }

@@ -19,7 +19,7 @@ func (d *Driver) Counts(steps ...string) map[string]int64 {
 				continue
 			}
 			missing = slices.DeleteFunc(missing, func(name string) bool { return name == step.Name })
-			for _, c := range append(task.Drops(), task.Dead, task.Retried, task.Misplaced) {
+			for _, c := range append(task.Drops(), task.Dead, task.Retried, task.Misplaced, task.LateWrite) {
 				if n := plan.Stats.Get(step, c); n > 0 {
 					counts[c.String()] += n
 				}

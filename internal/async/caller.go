@@ -166,6 +166,11 @@ func (s caller) start(p *pending, now time.Time) error {
 			defer cancel()
 			result, failed := []byte(nil), errExited
 			defer func() { deliver(result, failed) }()
+			if tracer := t.Plan().Tracer; tracer != nil {
+				span := tracer.Start(c.Context, task.Work{Verb: "call", Step: s.step, Topic: e.topic, Partition: c.Partition, Record: &e.Record})
+				c.Context, c.Headers = span.Context, span.Headers
+				defer func() { span.End(failed) }()
+			}
 			failed = task.Guard(func() (err error) {
 				result, err = call(c)
 				return err

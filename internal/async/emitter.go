@@ -41,6 +41,7 @@ func (s emitter) Run() error {
 	if err != nil {
 		return err
 	}
+	s.task.Trace("result")
 	s.leaving = p
 	defer func() { s.leaving = nil }()
 	if err := s.task.Outcome(pass()); err != nil {

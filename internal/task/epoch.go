@@ -32,13 +32,22 @@ type Backlog struct {
 
 // AddBacklog registers a step that holds records. The function returns false
 // while it holds none.
-func (t *Task) AddBacklog(f func() (Backlog, bool)) { t.backlogs = append(t.backlogs, f) }
+func (t *Task) AddBacklog(f func() (Backlog, bool)) {
+	t.holders = append(t.holders, &holder{step: t.frame.step, backlog: f})
+}
+
+type holder struct {
+	step      *Step
+	backlog   func() (Backlog, bool)
+	records   int64 // as of the last call of Task.Backlog
+	published int64 // its part in the step's Pending
+}
 
 // Backlog sums up what the task's steps hold.
 func (t *Task) Backlog() (sum Backlog) {
-	for _, f := range t.backlogs {
-		b, ok := f()
-		if !ok {
+	for _, h := range t.holders {
+		b, ok := h.backlog()
+		if h.records = b.Records; !ok {
 			continue
 		}
 		if sum.Records == 0 {

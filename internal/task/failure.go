@@ -87,24 +87,35 @@ type retrying struct {
 // Attempt is the number of the attempt at the unit in hand, from 1.
 func (t *Task) Attempt() int { return t.retry.attempts + 1 }
 
-// fail deals with a unit that has failed in step and has been undone.
-func (t *Task) fail(u unit, step *Step, cause error) error {
-	attempts := t.Attempt()
+func (t *Task) endRetry() {
+	t.retry = retrying{}
+	t.retryCause.Store(nil)
+}
+
+// fail deals with a unit that has failed in the first step of its route, and
+// has been undone.
+func (t *Task) fail(u unit, route []*Step, cause error) error {
+	step, attempts := route[0], t.Attempt()
+	t.frame.step = step
 	if step.Retry.Allows(attempts, cause) {
 		if t.retry.waits == nil {
 			t.retry.waits = t.Waits(step.Retry)
 		}
 		t.retry.unit, t.retry.attempts, t.retry.at = u, attempts, t.Now().Add(t.retry.waits.NextBackOff())
 		t.plan.Stats.Add(step, Retried, 1)
+		t.retryCause.Store(new(cause.Error()))
 		t.env.Logger.Debug("step failed and will be tried again", "step", step.Name, "attempt", attempts, "err", cause)
 		return nil
 	}
-	t.retry, t.frame.step = retrying{}, step
+	t.endRetry()
 	if c, ok := u.(*chore); ok && c.starts() {
 		_ = t.Fatal(fmt.Errorf("it could not start (attempts: %d): %w", attempts, cause))
 		return t.fatal
 	}
-	t.Count(In) // undone with the rest
+	for _, s := range route {
+		t.counts[slot(s, In)]++
+		t.undo.counts = append(t.undo.counts, slot(s, In))
+	}
 	if err := t.Reject(t.origin, attempts, cause); err != nil {
 		t.rollBack()
 		return t.fatal
@@ -165,6 +176,7 @@ func (t *Task) Reject(o *Origin, attempts int, cause error) error {
 		}
 		t.Count(Dead)
 	}
+	t.noteRejected(o, attempts, cause)
 	t.plan.Stats.failures.Do(func() {
 		t.env.Logger.Warn("record failed", "step", step.Name, "topic", o.Topic, "offset", r.Offset,
 			"attempts", attempts, "dead_letter", step.Failure.dead, "err", cause)

@@ -63,6 +63,7 @@ func (in *input) begin(t *Task) error {
 	t.Begin(&in.origin)
 	if !in.replay {
 		t.Count(In)
+		t.Trace("process")
 	}
 	return in.Handle(r)
 }
@@ -98,6 +99,7 @@ func (t *Task) replay(r *record.Record) error {
 	}
 	t.frame.step = s.step
 	t.Count(In)
+	t.Trace("replay")
 	return s.enter(&l.Record)
 }
 

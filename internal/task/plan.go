@@ -26,7 +26,8 @@ type Plan struct {
 	// IdleTimeout, if not zero, lets clocks move on without records: see [Task.WhenIdle].
 	IdleTimeout time.Duration
 
-	Stats *Stats
+	Stats  *Stats
+	Tracer Tracer // nil unless spans are wanted
 }
 
 // Stateful reports whether the results of a task depend on its past, so that

@@ -1,6 +1,8 @@
 package task
 
 import (
+	"slices"
+	"sync"
 	"sync/atomic"
 	"time"
 
@@ -27,13 +29,16 @@ const (
 	Dead
 	Retried
 	Misplaced // its key is not in the partition where a join expects it
+	LateWrite // a store ignored a handler's write, and the record went on
 	Nanos     // time in the step itself, estimated from a sample of units
+	Pending   // held by the step now; it also falls
+	Carried   // pending when their task opened here, less those pending when it closed
 	numCounts
 )
 
 var countNames = [numCounts]string{
 	"in", "filtered", "null_key", "null_value", "late", "duplicate", "unmatched", "outdated", "skipped",
-	"dead", "retried", "misplaced", "nanos",
+	"dead", "retried", "misplaced", "late_write", "nanos", "pending", "carried",
 }
 
 func (c Count) String() string { return countNames[c] }
@@ -46,7 +51,9 @@ func Drops() []Count {
 // Stats holds the counts of all tasks of a plan, as of their last seal. It is
 // safe for concurrent use.
 type Stats struct {
+	mu       sync.Mutex // makes a seal's counts appear together
 	counts   []atomic.Int64
+	recent   []Rejected
 	failures rate.Sometimes // keeps a flood of bad records out of the log
 }
 
@@ -57,6 +64,30 @@ func NewStats(steps int) *Stats {
 
 // Get returns one count of one step.
 func (s *Stats) Get(step *Step, c Count) int64 { return s.counts[slot(step, c)].Load() }
+
+// Tally is the counts of one step.
+type Tally [numCounts]int64
+
+// Passed is how many records the step has dealt with and neither dropped nor
+// dead-lettered: it has passed them on, or taken them into its stores.
+func (t *Tally) Passed() int64 {
+	n := t[In] + t[Carried] - t[Dead] - t[Pending]
+	for _, reason := range Drops() {
+		n -= t[reason]
+	}
+	return n
+}
+
+// Tallies returns the counts of all steps at one moment, by their index.
+func (s *Stats) Tallies() []Tally {
+	all := make([]Tally, len(s.counts)/int(numCounts))
+	s.mu.Lock()
+	defer s.mu.Unlock()
+	for i := range s.counts {
+		all[i/int(numCounts)][i%int(numCounts)] = s.counts[i].Load()
+	}
+	return all
+}
 
 // Add counts something that no undo takes back.
 func (s *Stats) Add(step *Step, c Count, n int64) { s.counts[slot(step, c)].Add(n) }
@@ -76,12 +107,51 @@ func (t *Task) Drop(reason Count) error {
 	return nil
 }
 
+// route returns the steps through which the unit in hand came to the step that
+// failed, that one included. The undo takes back what they counted, but a record
+// that is given up has passed them all the same.
+func (t *Task) route(failed *Step) []*Step {
+	steps := []*Step{failed}
+	for _, i := range slices.Backward(t.undo.counts) {
+		parents := steps[len(steps)-1].Parents
+		if p := slices.IndexFunc(parents, func(p *Step) bool { return slot(p, In) == i }); p >= 0 {
+			steps = append(steps, parents[p])
+		}
+	}
+	return steps
+}
+
 func (t *Task) publishCounts() {
+	s := t.plan.Stats
+	s.mu.Lock()
+	defer s.mu.Unlock()
 	for i, n := range t.counts {
 		if n != 0 {
-			t.plan.Stats.counts[i].Add(n)
+			s.counts[i].Add(n)
 			t.counts[i] = 0
 		}
+	}
+	for _, h := range t.holders {
+		s.Add(h.step, Pending, h.records-h.published)
+		h.published = h.records
+	}
+	if len(t.rejected) > 0 {
+		s.recent, t.rejected = latest(append(s.recent, t.rejected...)), nil
+	}
+}
+
+// carry counts the pending records that come with the task as it opens, if sign
+// is 1, or that go with it as it closes, if sign is -1.
+func (t *Task) carry(sign int64) {
+	s := t.plan.Stats
+	s.mu.Lock()
+	defer s.mu.Unlock()
+	for _, h := range t.holders {
+		if sign > 0 {
+			h.published = h.records
+		}
+		s.Add(h.step, Pending, sign*h.published)
+		s.Add(h.step, Carried, sign*h.published)
 	}
 }
 
@@ -124,6 +194,8 @@ type Glance struct {
 	Units  uint64 // begun so far: if it stands still while Busy, the task is stuck
 	Step   *Step
 	Offset int64
+	// Retrying is the error of a unit that waits for its next attempt, or nil.
+	Retrying *string
 
 	key    [64]byte
 	keyLen int
@@ -143,6 +215,6 @@ func (g *Glance) note(r *record.Record) { g.Offset, g.keyLen = r.Offset, copy(g.
 //go:noinline
 func (t *Task) Glance() Glance {
 	g := t.glance
-	g.Step = t.frame.step
+	g.Step, g.Retrying = t.frame.step, t.retryCause.Load()
 	return g
 }

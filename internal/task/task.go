@@ -15,6 +15,7 @@ import (
 	"fmt"
 	"log/slog"
 	"slices"
+	"sync/atomic"
 	"time"
 
 	"github.com/weirstream/weir/internal/record"
@@ -69,16 +70,22 @@ type Task struct {
 	retry  retrying
 	timing stopwatch
 	glance Glance
+	span   func(error) // ends its span, if it has one
+
+	// For other goroutines.
+	retryCause atomic.Pointer[string]
+	traced     atomic.Pointer[context.Context]
 
 	// The open epoch.
 	log       *record.Log
 	counts    []int64
+	rejected  []Rejected
 	seq       uint64
 	committed uint64
 	worked    bool
 	flushing  bool
 
-	backlogs  []func() (Backlog, bool)
+	holders   []*holder
 	waitUntil time.Time // for an input without lag
 }
 
@@ -104,6 +111,8 @@ func New(plan *Plan, env Env) (*Task, error) {
 		t.Close()
 		return nil, t.fatal
 	}
+	t.Backlog()
+	t.carry(1)
 	return t, nil
 }
 
@@ -114,7 +123,8 @@ func (t *Task) Close() {
 			t.env.Logger.Error("closing a step failed", "err", err)
 		}
 	}
-	t.closers = nil
+	t.carry(-1)
+	t.closers, t.holders = nil, nil
 	t.overlay.Close()
 }
 

@@ -199,15 +199,18 @@ func (t *Task) run(u unit) error {
 	t.startTiming()
 	err := t.attempt(u)
 	t.stopTiming()
+	if t.span != nil {
+		t.endSpan(cmp.Or(t.Outcome(err), t.fatal))
+	}
 	if err == nil && t.err == nil && t.fatal == nil {
 		t.keep()
 		u.done()
 		if t.retry.unit != nil {
-			t.retry = retrying{}
+			t.endRetry()
 		}
 		return nil
 	}
-	step := cmp.Or(t.failed, t.frame.step)
+	route := t.route(cmp.Or(t.failed, t.frame.step))
 	err = t.Outcome(err)
 	t.rollBack()
 	t.err, t.failed = nil, nil
@@ -217,7 +220,7 @@ func (t *Task) run(u unit) error {
 	case t.fatal != nil:
 		return t.fatal
 	}
-	return t.fail(u, step, err)
+	return t.fail(u, route, err)
 }
 
 func (t *Task) attempt(u unit) (err error) {

@@ -54,7 +54,7 @@ type InputStatus struct {
 	Position  int64 // of the next record to handle
 	End       int64 // the last stable offset, or -1 until it is known
 	// Timestamp is that of the record at or shortly before Position, in Unix
-	// milliseconds, or 0. While there is lag, its age is the lag in time.
+	// milliseconds, or 0 if none was waiting. Its age is the lag in time.
 	Timestamp int64
 }
 
@@ -73,6 +73,9 @@ type Events struct {
 	Abort     func(cause string) // "rebalance", "fenced", "timeout", "unknown" (its outcome) or "error"
 	Rebalance func(cause string) // "start", "group", "lost", "released", "warm", "topics" or "stop"
 	Phase     func(from, to Phase)
+	// Jump is called when an input goes on from an offset that the app did not
+	// reach by reading: "foreign-offsets", "missing-offsets" or "lost-records".
+	Jump func(cause string)
 }
 
 // Commit is one transaction.

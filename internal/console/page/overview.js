@@ -1,0 +1,52 @@
+import { drawChart } from "./chart.js";
+import { bytes, duration, exact, fill, html, most, plural, short, span, sum, table } from "./dom.js";
+import { drawGraph } from "./graph.js";
+import { restoreBar } from "./instances.js";
+
+const figure = (label, value, note, kind = "") =>
+  html("div", { class: "card" }, html("small", {}, label), html("strong", { class: kind }, value), html("small", {}, note));
+
+function figures({ steps, tasks, inputs, instances, answered }) {
+  const lag = (label, some) => {
+    const behind = most(some, (input) => input.behind);
+    return figure(label, short(sum(some, (input) => input.lag)), `${duration(behind)} behind`, behind > 5 ? "wait" : "");
+  };
+  const written = new Set(steps.flatMap((step) => step.writes ?? []));
+  const sources = steps.filter((step) => step.reads && !written.has(step.reads));
+  const dead = sum(steps, (step) => step.dead), oldest = most(tasks, (task) => task.oldest);
+  return [
+    figure("Input", `${short(sum(sources, (step) => step.rate))}/s`, `${short(sum(sources, (step) => step.in))} records read`),
+    lag("Lag", inputs.filter((input) => !input.sink)),
+    steps.some((step) => step.kind === "async") &&
+      figure("Pending calls", short(sum(tasks, (task) => task.pending)), `oldest ${duration(oldest)}`, oldest > 60 ? "wait" : ""),
+    steps.some((step) => step.kind === "sql") && lag("SQL sink lag", inputs.filter((input) => input.sink)),
+    figure("Dead letters", short(dead), `${short(sum(steps, (step) => step.retried))} retries`, dead > 0 ? "bad" : ""),
+    figure("Instances", exact(instances.length), `${plural(tasks.filter((task) => task.phase === "running").length, "task")} running`),
+    figure("Memory", bytes(sum(answered, (i) => i.report.memory)), `of ${bytes(sum(answered, (i) => i.report.budget))}`),
+  ];
+}
+
+const count = (n, kind) => span(n > 0 ? kind : "dim", exact(n));
+
+const stepColumns = [
+  ["Step", "", (step) => step.name],
+  ["In", "number", (step) => count(step.in, "")],
+  ["Passed on", "number", (step) => count(step.passed, "")],
+  ["Dropped", "number", (step) => {
+    const reasons = Object.entries(step.drops).map(([reason, n], _, all) => (all.length > 1 ? `${short(n)} ${reason}` : reason));
+    return [reasons.length > 0 && html("small", {}, `${reasons.join(", ")} `), count(step.dropped, "")];
+  }],
+  ["Dead", "number", (step) => count(step.dead, "bad")],
+  ["Pending", "number", (step) => count(step.pending, "wait")],
+  ["Retries", "number", (step) => count(step.retried, "")],
+  ["Time/s", "number", (step) => span(step.load >= 0.001 ? "" : "dim", duration(step.load))],
+];
+
+export function drawOverview(cluster) {
+  fill("figures", figures(cluster));
+  drawGraph(cluster.steps);
+  fill("steps", table(stepColumns, cluster.steps, "The app has only global stores."));
+  drawChart();
+  const catchingUp = cluster.tasks.filter((task) => task.phase === "restoring" || task.phase === "warmup");
+  fill("restores", catchingUp.map((task) => restoreBar(task, `${task.name}, ${task.phase} on ${task.instance}`)));
+}

@@ -1,0 +1,37 @@
+import { duration, html, plural, span } from "./dom.js";
+
+const reasons = {
+  handler: "a handler has not returned",
+  retry: "a record keeps failing and is tried again",
+  calls: "its async step is full, so its input waits",
+  sink: "the SQL sink cannot write; the log says why",
+  commit: "its work does not commit; the log says why",
+  input: "its records do not arrive from the brokers",
+};
+const shown = 5;
+const opened = new Set(); // the tasks whose details the reader has opened
+
+const problem = (...children) => html("div", { class: "card problem" }, children);
+
+function stuckTask({ name, instance, stuck }) {
+  const line = [html("b", {}, `${name} has stood still for ${duration(stuck.seconds)}`), ` on ${instance}: ${reasons[stuck.why] ?? stuck.why}.`];
+  if (!stuck.step) return problem(line);
+  const details = html("details", { class: "card problem" },
+    html("summary", {}, line, " Step ", span("mono", stuck.step), ", key ", span("mono", stuck.key), ", offset ", span("mono", stuck.offset), "."),
+    html("pre", { "data-scroll": name }, stuck.detail));
+  details.open = opened.has(name);
+  details.addEventListener("toggle", () => (details.open ? opened.add(name) : opened.delete(name)));
+  return details;
+}
+
+// problems returns what needs a person, as elements.
+export function problems({ instances, tasks, unowned }) {
+  const stuck = tasks.filter((task) => task.stuck).sort((a, b) => b.stuck.seconds - a.stuck.seconds);
+  const all = [
+    ...instances.filter((i) => i.error).map((i) => problem(html("b", {}, `${i.id} does not answer`), `, and is left out of the figures: ${i.error}`)),
+    ...instances.filter((i) => i.report?.phase === "cut-off").map((i) => problem(html("b", {}, `${i.id} is cut off from its group`), ", and commits nothing.")),
+    ...(unowned > 0 ? [problem(html("b", {}, `No instance runs ${plural(unowned, "task")}`), ". That is brief while tasks move.")] : []),
+    ...stuck.map(stuckTask),
+  ];
+  return all.length <= shown ? all : [...all.slice(0, shown - 1), problem(`And ${all.length - shown + 1} more: see Instances.`)];
+}

@@ -1,0 +1,68 @@
+package weir
+
+import (
+	"context"
+	"sync"
+	"sync/atomic"
+	"time"
+
+	"github.com/weirstream/weir/eos"
+	"github.com/weirstream/weir/internal/console"
+	"github.com/weirstream/weir/internal/graph"
+	"github.com/weirstream/weir/internal/metrics"
+	"github.com/weirstream/weir/internal/monitor"
+	"github.com/weirstream/weir/internal/serve"
+	"github.com/weirstream/weir/internal/tracing"
+	"github.com/weirstream/weir/internal/view"
+)
+
+// observer is an app's metrics, spans, hooks and console.
+type observer struct {
+	metrics  *metrics.Metrics
+	notifier *notifier
+	monitor  *monitor.Monitor
+	hookWait time.Duration
+	ran      atomic.Bool
+}
+
+// newObserver adds its events to the settings, from which the runtime is then made.
+func newObserver(cfg Config, g *graph.Graph, settings *eos.Config) *observer {
+	o := &observer{
+		metrics: metrics.New(g.App, cfg.Registry), notifier: newNotifier(cfg.Hooks, settings.Logger), hookWait: cfg.ShutdownTimeout / 25,
+	}
+	settings.Events = o.metrics.Events()
+	settings.Events.Phase = o.notifier.phase
+	if cfg.TracerProvider != nil {
+		tracing.Enable(g, cfg.TracerProvider)
+	}
+	return o
+}
+
+func (o *observer) mount(inst view.Instance, s *serve.Service) {
+	o.monitor = monitor.New(inst)
+	s.Handle("GET /metrics", serve.Monitor, o.metrics.Handler())
+	console.Mount(s, o.monitor)
+}
+
+// watch observes the instance for as long as run takes.
+func (o *observer) watch(ctx context.Context, run func(context.Context) error) error {
+	if o.ran.Swap(true) {
+		return run(ctx) // which refuses
+	}
+	unregister, err := o.metrics.Register(o.monitor)
+	if err != nil {
+		return err
+	}
+	defer unregister()
+	looking, stop := context.WithCancel(context.WithoutCancel(ctx))
+	var wg sync.WaitGroup
+	wg.Go(func() { o.monitor.Run(looking, o.notifier.seen) })
+	err = run(ctx)
+	stop()
+	wg.Wait()
+	select {
+	case <-o.notifier.drained():
+	case <-time.After(o.hookWait):
+	}
+	return err
+}
