@@ -40,7 +40,8 @@ func (j *job) written(ctx context.Context, in *rig.Instance, n int) (s sample, e
 }
 
 // throughput times the last two thirds of a backlog. The first is the JIT's warm-up.
-// With large state it times 2 in 5 keys' worth of records, once all keys exist.
+// With large state it times 2 in 5 keys' worth of records, once all keys exist,
+// and then a restore.
 func throughput(ctx context.Context, j *job) ([]value, error) {
 	s := j.workload.shape()
 	if j.workload.program == "wordcount" {
@@ -72,12 +73,16 @@ func throughput(ctx context.Context, j *job) ([]value, error) {
 	}
 	defer out.Close()
 	done := float64(end.outputs - warm.outputs)
-	return []value{
+	values := []value{
 		{figure{"records/s", true}, done / end.at.Sub(warm.at).Seconds()},
 		{figure{"records/CPU-s", true}, done / (end.CPU - warm.CPU).Seconds()},
-		{figure{"records/CPU-s, start included", true}, float64(want.records) / end.CPU.Seconds()},
 		{figure{Name: "peak RSS, MiB"}, mebibytes(end.PeakRSS)},
-	}, j.finish(ctx, in, out, want)
+	}
+	if err := j.finish(ctx, in, out, want); err != nil || !j.workload.large {
+		return values, err
+	}
+	restored, err := j.restore(ctx, out)
+	return append(values, restored...), err
 }
 
 // startup times a new app's first committed result, then its CPU use with nothing to do.
@@ -107,27 +112,8 @@ func startup(ctx context.Context, j *job) ([]value, error) {
 }
 
 // restore times an instance with an empty disk until it has answered new orders on every partition.
-func restore(ctx context.Context, j *job) ([]value, error) {
-	s := j.workload.shape()
-	fresh := j.backlog == nil || j.app.Input != j.backlog.topic
-	if err := j.useBacklog(ctx, s, s.keys); err != nil {
-		return nil, err
-	}
-	out, err := j.output()
-	if err != nil {
-		return nil, err
-	}
-	defer out.Close()
-	if fresh {
-		in, err := j.start()
-		if err != nil {
-			return nil, err
-		}
-		if err := j.finish(ctx, in, out, j.backlog.want); err != nil {
-			return nil, err
-		}
-	}
-	if err := errors.Join(out.ToEnd(ctx), j.backlog.extend(ctx, j.lab, 1000)); err != nil {
+func (j *job) restore(ctx context.Context, out *output) ([]value, error) {
+	if err := j.backlog.extend(ctx, j.lab, 1000); err != nil {
 		return nil, err
 	}
 	in, took, err := j.timeToResults(ctx, out, j.backlog.want.records)

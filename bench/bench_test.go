@@ -45,5 +45,6 @@ func TestReportComparesMediansWithThePeersBest(t *testing.T) {
 | orders | size <MiB> | 10 (10–10) | 80 | 40 | 0.25 | – |
 
 **Failed, and not counted:** orders, latency, floor`)
+	require.Regexp(t, `speed<.*>2.0×<.*\n.*size &lt;MiB&gt;<.*>4.0×<`, r.chart())
 	require.NoError(t, xml.Unmarshal([]byte(r.chart()), new(struct{})))
 }

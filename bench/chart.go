@@ -5,41 +5,42 @@ package main
 import (
 	"fmt"
 	"html"
+	"math"
 	"strings"
 )
 
-// chart draws each row's medians as bars on a scale of its own, from zero.
+// advantage is how many times better Weir's median is than Kafka Streams' best, or NaN.
+func (r *report) advantage(row *row) float64 {
+	if row.MoreIsBetter {
+		return row.median("weir") / r.bestStreams(row)
+	}
+	return r.bestStreams(row) / row.median("weir")
+}
+
+// chart draws each row's advantage as a bar on a logarithmic scale, so that a
+// loss is as long as a gain of the same factor.
 func (r *report) chart() string {
-	const labels, bars, width, line = 130, 480, 700, 20
+	const labels, even, doubling, width, line = 370, 450, 70, 860, 20
 	var b strings.Builder
-	y := 0
+	y := 2 * line
 	for _, row := range r.Rows {
-		y += line + 8
-		fmt.Fprintf(&b, `<text x="10" y="%d"><tspan font-weight="bold">%s</tspan> (%s)</text>`+"\n",
-			y, html.EscapeString(row.Workload+": "+row.Name), row.better())
-		longest := 1e-9
-		for contender := range row.Runs {
-			longest = max(longest, row.median(contender))
+		times := r.advantage(row)
+		if math.IsNaN(times) || math.IsInf(times, 0) {
+			continue
 		}
-		for _, c := range contenders {
-			if row.Runs[c.name] == nil {
-				continue
-			}
-			y += line
-			colour := "#999"
-			if c.name == "weir" {
-				colour = "#0072b2"
-			} else if c.isStreams() {
-				colour = "#e69f00"
-			}
-			length := bars * row.median(c.name) / longest
-			fmt.Fprintf(&b, `<text x="%d" y="%d" text-anchor="end">%s</text>`, labels-8, y, c.name)
-			fmt.Fprintf(&b, `<rect x="%d" y="%d" width="%.1f" height="15" fill="%s"/>`, labels, y-12, length, colour)
-			fmt.Fprintf(&b, `<text x="%.1f" y="%d">%s</text>`+"\n", labels+length+6, y, number(row.median(c.name)))
+		y += line
+		length, colour := doubling*min(max(math.Log2(times), -1), 5), "#0072b2"
+		if times < 1 {
+			colour = "#d55e00"
 		}
+		fmt.Fprintf(&b, `<text x="%d" y="%d" text-anchor="end">%s</text>`, labels, y, html.EscapeString(row.Workload+": "+row.Name))
+		fmt.Fprintf(&b, `<rect x="%.1f" y="%d" width="%.1f" height="15" fill="%s"/>`, even+min(length, 0), y-12, math.Abs(length), colour)
+		fmt.Fprintf(&b, `<text x="%.1f" y="%d">%.1f×</text>`+"\n", even+max(length, 0)+6, y, times)
 	}
 	return fmt.Sprintf(`<svg xmlns="http://www.w3.org/2000/svg" width="%d" height="%d" font-family="sans-serif" font-size="13">
 <rect width="100%%" height="100%%" fill="white"/>
-%s</svg>
-`, width, y+line, &b)
+<text x="50%%" y="24" text-anchor="middle" font-weight="bold">How many times better Weir is than Kafka Streams at its best (logarithmic; the line is a tie)</text>
+%s<path d="M%d 40V%d" stroke="black"/>
+</svg>
+`, width, y+line, &b, even, y+line/2)
 }

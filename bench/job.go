@@ -24,7 +24,6 @@ type trial struct {
 	profile   profile
 	standbys  int
 	restarts  bool // the app is started more than once
-	keep      bool // a contender's later runs go on with the same app
 	run       func(context.Context, *job) ([]value, error)
 }
 
@@ -34,7 +33,6 @@ var trials = []trial{
 	{name: "throughput", workloads: []string{"map", "orders", "orders-large", "wordcount", "window", "join"}, profile: forThroughput, run: throughput},
 	{name: "latency", workloads: []string{"orders", "wordcount"}, profile: forLatency, run: latency},
 	{name: "startup", workloads: []string{"orders"}, profile: forLatency, run: startup},
-	{name: "restore", workloads: []string{"orders-large"}, profile: forThroughput, restarts: true, keep: true, run: restore},
 	{name: "restart", workloads: []string{"orders"}, profile: forRecovery, restarts: true, run: restart},
 	{name: "standby", workloads: []string{"orders"}, profile: forRecovery, restarts: true, standbys: 1, run: standby},
 	{name: "rolling", workloads: []string{"orders"}, profile: forRecovery, restarts: true, standbys: 1, run: rolling},
@@ -47,7 +45,6 @@ type series struct {
 	workload workload
 	table    string
 	backlog  *input
-	kept     map[string]*job
 }
 
 func (s *series) close() { s.lab.deleteTopics(s.lab.prefix) }
@@ -68,12 +65,9 @@ func (s *series) run(ctx context.Context, t trial, c contender) ([]value, error)
 	ctx, stopped := context.WithCancelCause(ctx)
 	defer stopped(nil)
 
-	j := s.kept[c.name]
-	if j == nil {
-		var err error
-		if j, err = s.newJob(ctx, t, c); err != nil {
-			return nil, err
-		}
+	j, err := s.newJob(ctx, t, c)
+	if err != nil {
+		return nil, err
 	}
 	j.stopped = stopped
 	values, err := t.run(ctx, j)
@@ -86,14 +80,8 @@ func (s *series) run(ctx context.Context, t trial, c contender) ([]value, error)
 			err = fmt.Errorf("%w\n%s:\n%s", err, in, in.Log().Tail(25))
 		}
 	}
-	j.instances = nil
 	os.RemoveAll(filepath.Join(s.lab.dir, j.app.ID))
-	if t.keep && err == nil {
-		s.kept[c.name] = j
-	} else {
-		delete(s.kept, c.name)
-		s.lab.deleteTopics(j.app.ID)
-	}
+	s.lab.deleteTopics(j.app.ID)
 	return values, err
 }
 

@@ -117,7 +117,7 @@ func (l *lab) compare(ctx context.Context, r *report, w workload, t trial, cs []
 	if ctx.Err() != nil {
 		return
 	}
-	s := &series{lab: l, workload: w, kept: map[string]*job{}}
+	s := &series{lab: l, workload: w}
 	defer s.close()
 	for round := range *runs {
 		for turn := range cs {

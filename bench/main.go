@@ -48,7 +48,7 @@ var (
 
 // quickFlags come before those of the command line.
 const quickFlags = `-runs 1 -records 900000 -large-keys 100000 -memory 16 -failover-keys 10000 -rate 1000 -warm-up 500ms -span 1s
-	-timeout 3m -contenders weir,streams,floor -figures throughput,latency,startup,restore,restart,rolling`
+	-timeout 3m -contenders weir,streams,floor -figures throughput,latency,startup,restart,rolling`
 
 // quickPeer is the one job of the peer in a quick run, since it is slow to start.
 const quickPeer = "orders, throughput"
