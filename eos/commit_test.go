@@ -279,3 +279,22 @@ func TestAnOutputPastTheTopicsLimitFailsItsOwnRecord(t *testing.T) {
 		require.Contains(t, fmt.Sprintf("%s", letters[0].Headers), `key "k"`)
 	})
 }
+
+func TestAFailedRecordLeavesNeitherStateNorOutput(t *testing.T) {
+	anywhere(t, func(t *testing.T, l *ledger) {
+		l.Build = func(b *topology.Builder) {
+			b.OnFailure(processor.Skip())
+			source := l.source(b)
+			l.chain(source, last)
+			source.Peek(func(_, value string) error { // runs after the chain has written and emitted
+				if value == "poison" {
+					panic("boom")
+				}
+				return nil
+			})
+		}
+		l.kafka.Produce(l.record("k", "1"), kafkatest.Record(l.in, "k", "poison"), l.record("k", "3"))
+		l.verify(l.Start())
+		require.EqualValues(t, 3, l.handled.Load())
+	})
+}

@@ -62,7 +62,7 @@ var safeguards = []safeguard{
 	{
 		"the undo of a failed record", "internal/task/unit.go", "t.rollBack()",
 		"if OFF { t.keep() } else { LINE }",
-		runtime, "TestAFailureStopsTheAppAfterCommittingWhatCameBefore",
+		runtime, "TestAFailedRecordLeavesNeitherStateNorOutput",
 	},
 	{
 		"the topic ID check", "eos/follow.go", "case at.TopicID != topic.ID || topic.ID == [16]byte{}:",
