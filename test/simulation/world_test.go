@@ -20,6 +20,7 @@ import (
 	"github.com/twmb/franz-go/pkg/kerr"
 	"github.com/twmb/franz-go/pkg/kfake"
 	"github.com/twmb/franz-go/pkg/kgo"
+	"github.com/twmb/franz-go/pkg/kmsg"
 	"github.com/twmb/franz-go/pkg/kversion"
 
 	"github.com/weirstream/weir/internal/apptest"
@@ -54,10 +55,10 @@ type world struct {
 	version1 bool // of transactions
 	standbys int
 
-	sent    int
-	history history
-	over    chan struct{} // closed when the faults end
-	mending sync.WaitGroup
+	sent              int
+	history           history
+	over              chan struct{} // closed when the faults end
+	mending, expiring sync.WaitGroup
 }
 
 // node is a machine, on which one process after another runs.
@@ -100,6 +101,7 @@ func newWorld(t *testing.T, c *kafkatest.Cluster, seed uint64) *world {
 		w.add()
 	}
 	t.Cleanup(w.endFaults)
+	t.Cleanup(w.expiring.Wait)
 	return w
 }
 
@@ -170,11 +172,27 @@ func (w *world) supervise() {
 			next, wipe := n.Crash(), w.random.IntN(4) == 0
 			if wipe {
 				next.Wipe()
+				w.expireSession(n.Instance)
 			}
 			w.note("%s starts again, wiped: %t", n.Name, wipe)
 			n.process = w.start(next)
 		}
 	}
+}
+
+// expireSession removes from the group an identity that will not return. Kafka
+// does that by itself, but kfake keeps a member that died while it was joining.
+func (w *world) expireSession(in *apptest.Instance) {
+	w.expiring.Go(func() {
+		select {
+		case <-time.After(longest + 2*apptest.SessionTimeout): // its last join may be delayed
+		case <-w.Context().Done():
+			return
+		}
+		req := kmsg.NewPtrLeaveGroupRequest()
+		req.Group, req.Members = w.app.ID, []kmsg.LeaveGroupRequestMember{{InstanceID: new(in.Status().Identity)}}
+		_, _ = req.RequestWith(w.Context(), w.client) // it is usually gone
+	})
 }
 
 // later calls f after a while, or when the faults end.
