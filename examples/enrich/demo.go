@@ -1,0 +1,60 @@
+package main
+
+import (
+	"context"
+	"errors"
+	"fmt"
+	"maps"
+	"slices"
+
+	"github.com/weirstream/weir/embedded"
+	"github.com/weirstream/weir/serde"
+	"github.com/weirstream/weir/topology"
+)
+
+// demo changes both tables, and shows the catalogue after each change.
+func demo(ctx context.Context, s *embedded.Session) error {
+	list := func(id, title, shop string) error { return embedded.Send(ctx, s, listings, id, Listing{title, shop}) }
+	open := func(id string, shop *Shop) error { return embedded.Send(ctx, s, withDeletions(shops), id, shop) }
+	for _, change := range []struct {
+		what string
+		send func() error
+	}{
+		{"Two shops list three things", func() error {
+			return errors.Join(open("s-1", &Shop{"Corner Shop", "Oslo"}), open("s-2", &Shop{"Market Hall", "Lima"}),
+				list("l-1", "Tea", "s-1"), list("l-2", "Cups", "s-1"), list("l-3", "Coffee", "s-2"))
+		}},
+		{"One shop moves to Bergen", func() error { return open("s-1", &Shop{"Corner Shop", "Bergen"}) }},
+		{"The cups go to the other", func() error { return list("l-2", "Cups", "s-2") }},
+		{"That shop closes", func() error { return open("s-2", nil) }},
+	} {
+		fmt.Println(change.what + ":")
+		if err := errors.Join(change.send(), s.Settle(ctx), show(ctx, s)); err != nil {
+			return err
+		}
+	}
+	return nil
+}
+
+// show reads the output as any consumer of a table would.
+func show(ctx context.Context, s *embedded.Session) error {
+	rows := map[string]*Entry{}
+	for r, err := range embedded.Read(ctx, s, withDeletions(catalogue)) {
+		if err != nil {
+			return err
+		}
+		rows[r.Key] = r.Value
+	}
+	for _, id := range slices.Sorted(maps.Keys(rows)) {
+		if e := rows[id]; e != nil {
+			fmt.Printf("  %s %s from %s, %s\n", id, e.Title, e.Shop.Name, e.Shop.City)
+		}
+	}
+	return nil
+}
+
+// withDeletions is the same topic, with a tombstone as nil.
+func withDeletions[V any](t topology.Topic[string, V]) topology.Topic[string, *V] {
+	keys, values := t.Serdes()
+	return topology.NewTopic(t.Name(), keys, serde.Nullable(values))
+}

@@ -1,0 +1,78 @@
+// Fraud raises one alert for each minute in which a card paid too often, or in
+// more than one country. Without --brokers it runs on a broker of its own, feeds
+// itself a few payments and ends.
+package main
+
+import (
+	"flag"
+	"slices"
+	"time"
+
+	"github.com/weirstream/weir"
+	"github.com/weirstream/weir/embedded"
+	"github.com/weirstream/weir/processor"
+	"github.com/weirstream/weir/serde"
+	"github.com/weirstream/weir/state"
+	"github.com/weirstream/weir/topology"
+)
+
+type Payment struct {
+	Cents   int64     `json:"cents"`
+	Country string    `json:"country"`
+	At      time.Time `json:"at"` // by the terminal's clock
+}
+
+// Activity is what one card did in one minute.
+type Activity struct {
+	Payments  int      `json:"payments"`
+	Cents     int64    `json:"cents"`
+	Countries []string `json:"countries"`
+}
+
+type Alert struct {
+	Minute time.Time `json:"minute"`
+	Activity
+}
+
+const mostPayments = 3
+
+var idle = flag.Duration("idle", 3*time.Second, "how long a quiet partition waits before it closes its last windows; set it above the longest delay of a terminal")
+
+// The key of each topic is the card.
+var (
+	payments = topology.NewTopic("card-payments", serde.String(), serde.JSON[Payment]()).
+			TimeFrom(func(_ string, p Payment) (time.Time, error) { return p.At, nil })
+	alerts = topology.NewTopic("fraud-alerts", serde.String(), serde.JSON[Alert]())
+	late   = topology.NewTopic("late-payments", serde.String(), serde.JSON[Payment]())
+)
+
+var (
+	minutes  = topology.Tumbling(time.Minute, 10*time.Second) // size, grace
+	activity = state.NewWindow("activity", serde.String(), serde.JSON[Activity](), time.Hour)
+)
+
+func add(_ string, p Payment, a Activity) (Activity, error) {
+	if !slices.Contains(a.Countries, p.Country) {
+		a.Countries = append(a.Countries, p.Country)
+	}
+	return Activity{a.Payments + 1, a.Cents + p.Cents, a.Countries}, nil
+}
+
+func suspicious(_ topology.Windowed[string], a Activity) (bool, error) {
+	return a.Payments > mostPayments || len(a.Countries) > 1, nil
+}
+
+func alert(w topology.Windowed[string], a Activity) (string, Alert, error) {
+	return w.Key, Alert{w.Start, a}, nil
+}
+
+func build(b *topology.Builder) {
+	b.OnFailure(processor.DeadLetter("fraud-dlq"))
+	b.IdleTimeout(*idle)
+	paid := topology.From(b, payments)
+	closed := topology.AggregateWindows(paid, minutes, activity, add, topology.OnClose())
+	topology.Map(closed.Upserts().Filter(suspicious), serde.String(), alert).To(alerts)
+	paid.Late().To(late)
+}
+
+func main() { weir.Main(build, embedded.Demo(demo)) }

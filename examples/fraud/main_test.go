@@ -1,0 +1,60 @@
+package main
+
+import (
+	"testing"
+	"time"
+
+	"github.com/stretchr/testify/require"
+
+	"github.com/weirstream/weir/internal/example"
+	"github.com/weirstream/weir/weirtest"
+)
+
+func TestMain(m *testing.M) { example.Main(m, main) }
+
+var noon = time.Date(2025, 1, 1, 12, 0, 0, 0, time.UTC)
+
+func pay(d *weirtest.Driver, card, country string, after time.Duration) {
+	weirtest.Send(d, payments, card, Payment{100, country, noon.Add(after)})
+}
+
+func TestAMinuteHasOneAlertAndThenItsPaymentsAreLate(t *testing.T) {
+	d := weirtest.New(t, build, weirtest.StartAt(noon.Add(2*time.Minute)))
+	pay(d, "card-1", "NO", 10*time.Second)
+	pay(d, "card-2", "NO", 65*time.Second)
+	pay(d, "card-1", "PE", 50*time.Second) // out of order, and within the grace
+	require.Empty(t, weirtest.Values(d, alerts))
+
+	d.Advance(*idle)
+	require.Equal(t, []Alert{{noon, Activity{2, 200, []string{"NO", "PE"}}}}, weirtest.Values(d, alerts))
+
+	d.Crash()
+	pay(d, "card-1", "JP", 55*time.Second)
+	require.Empty(t, weirtest.Values(d, alerts))
+	require.Len(t, weirtest.Values(d, late), 1)
+}
+
+func TestTheFourthPaymentOfAMinuteIsOneTooMany(t *testing.T) {
+	d := weirtest.New(t, build, weirtest.RandomCrashes(1))
+	for _, second := range []time.Duration{0, 1, 59, 60, 61, 62, 119, 190} {
+		pay(d, "card-1", "NO", second*time.Second)
+	}
+	require.Equal(t, []Alert{{noon.Add(time.Minute), Activity{4, 400, []string{"NO"}}}}, weirtest.Values(d, alerts))
+}
+
+func TestAPaymentWithoutATimeOrFromTheFutureIsSetAside(t *testing.T) {
+	d := weirtest.New(t, build, weirtest.StartAt(noon), weirtest.Quiet())
+	weirtest.Send(d, payments, "card-1", Payment{Country: "NO"})
+	pay(d, "card-1", "NO", 24*time.Hour)
+	pay(d, "card-1", "NO", 0)
+	require.Len(t, d.DeadLetters("fraud-dlq"), 2)
+	require.Len(t, weirtest.Windows(d, activity, "card-1"), 1)
+}
+
+func TestItRunsWithNoSetUp(t *testing.T) {
+	output, err := example.Command(t).CombinedOutput()
+	require.NoError(t, err, "%s", output)
+	for _, line := range []string{`alert +card-1 \S+ payments=4 `, `alert +card-2 .*\[PE FR\]`, `late +card-1 \S+ US`} {
+		require.Regexp(t, line, string(output))
+	}
+}
