@@ -66,6 +66,15 @@ func TestUnmatchedRecordsGoOutBeforeTheMatchesOfTheRecordThatEndsTheirWait(t *te
 		f t 200`)
 }
 
+func TestUnmatchedRecordsOfOneTimeGoOutInTheOrderOfTheirKeys(t *testing.T) {
+	d := weirtest.New(t, leftJoinApp(topology.Within{After: milli}))
+	for _, key := range []string{"aa", "a\x00", "a", ""} {
+		timeSend(d, timeIn, key, "p", 1)
+	}
+	timeSend(d, timeIn, "z", "q", 10)
+	assert.Equal(t, []string{"=p+null@1", "a=p+null@1", "a\x00=p+null@1", "aa=p+null@1"}, coreRead(d, timeOut))
+}
+
 func TestUnmatchedRecordsGoOutWheneverTheClockMoves(t *testing.T) {
 	nullable := func(name string) topology.Topic[*string, *string] {
 		return topology.NewTopic(name, serde.Nullable(serde.String()), serde.Nullable(serde.String()))

@@ -12,8 +12,8 @@ import (
 // serial number, so those with the same key and time are all kept, in order.
 //
 //	'r' | escaped key | time | serial  ->  value
-//	'e' | time | key | serial              an entry for each record
-//	'u' | time | key | serial              one for each that waits for its first match
+//	'e' | time | escaped key | serial      an entry for each record
+//	'u' | time | escaped key | serial      one for each that waits for its first match
 //
 // The left side also holds the join's queue, in [LaneJoinQueue].
 const KindJoinSide = "join-side/1"
@@ -65,7 +65,7 @@ func (s *JoinSide) Keeps(at int64) bool { return at >= s.horizon() }
 func (s *JoinSide) Add(key, value []byte, at int64, unmatched bool) error {
 	s.clock.Advance(at)
 	s.serial.Set(max(s.serial.Get(), 0) + 1)
-	s.item = appendTime(append(s.item[:0], key...), s.serial.Get())
+	s.item = appendKeyAt(s.item[:0], key, s.serial.Get())
 	if err := s.Store.Put(s.rowKey(at, s.item), value, at); err != nil {
 		return err
 	}
@@ -79,7 +79,7 @@ func (s *JoinSide) Add(key, value []byte, at int64, unmatched bool) error {
 
 func (s *JoinSide) rowKey(at int64, item []byte) []byte {
 	n := max(len(item)-timeSize, 0)
-	s.key = append(appendKeyAt(append(s.key[:0], laneJoinRows), item[:n], at), item[n:]...)
+	s.key = append(appendTime(append(append(s.key[:0], laneJoinRows), item[:n]...), at), item[n:]...)
 	return s.key
 }
 
@@ -98,7 +98,7 @@ func (s *JoinSide) Match(key []byte, first, last int64, visit func(value []byte,
 	var failed error
 	err := s.scan(key, first, last, func(e storage.Entry) bool {
 		at, serial := readTime(e.Key[len(e.Key)-2*timeSize:]), e.Key[len(e.Key)-timeSize:]
-		s.item = append(append(s.item[:0], key...), serial...)
+		s.item = append(appendEscaped(s.item[:0], key), serial...)
 		var waiting []byte
 		if waiting, failed = s.Unmatched.Get(at, s.item); waiting != nil {
 			failed = s.Unmatched.Remove(at, s.item)
@@ -128,8 +128,8 @@ func (s *JoinSide) TakeUnmatched() (key, value []byte, at int64, err error) {
 	if value, _, err = s.Store.Get(s.rowKey(at, item)); value == nil {
 		return nil, nil, 0, s.Store.Unreadable(item, cmp.Or(err, errLayout))
 	}
-	key, value = bytes.Clone(item[:len(item)-timeSize]), bytes.Clone(value)
-	return key, value, at, s.Unmatched.Remove(at, item)
+	key, _ = unescape(item[:len(item)-timeSize]) // the row was found under it
+	return bytes.Clone(key), bytes.Clone(value), at, s.Unmatched.Remove(at, item)
 }
 
 func (s *JoinSide) expire(at int64, item []byte) error {
