@@ -34,7 +34,7 @@ func AggregateSessions[K, V, A any](s Stream[K, V], w SessionWindows, store stat
 func aggregateSessions[K, V, A any](kind string, s Stream[K, V], w SessionWindows, store state.Session[K, A], add rowFold[K, V, A], merge rowFold[K, A, A], opts []WindowOption) Table[Windowed[K], A] {
 	typed := stores.Windows[K, A](store)
 	return windowing[K, V, A]{
-		kind: kind, key: SessionKey(typed.Codecs().Key), add: add, err: w.check(), lag: w.gap + w.grace + 1, needs: w.gap + w.grace,
+		kind: kind, shape: w.shape(), key: SessionKey(typed.Codecs().Key), add: add, err: w.check(), lag: w.gap + w.grace + 1, needs: w.gap + w.grace,
 		take: func(a *aggregator[K, V, A], k K, v V) (bool, error) { return a.extend(w.gap, merge, k, v) },
 	}.declare(s, typed, opts)
 }

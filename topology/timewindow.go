@@ -33,7 +33,7 @@ func countOne[K, V any](_ K, _ V, n int64, _ bool) (int64, error) { return n + 1
 
 func aggregateWindows[K, V, A any](kind string, s Stream[K, V], w Windows, store state.Window[K, A], add rowFold[K, V, A], opts []WindowOption) Table[Windowed[K], A] {
 	typed := stores.Windows[K, A](store)
-	how := windowing[K, V, A]{kind: kind, key: WindowKey(typed.Codecs().Key, w), add: add, err: w.check(), lag: w.grace, needs: w.grace}
+	how := windowing[K, V, A]{kind: kind, shape: w.shape(), key: WindowKey(typed.Codecs().Key, w), add: add, err: w.check(), lag: w.grace, needs: w.grace}
 	how.take = func(a *aggregator[K, V, A], k K, v V) (bool, error) { return a.hop(&w, k, v) }
 	if w.sliding {
 		// The end is included. The oldest record that is taken lies a size behind

@@ -20,6 +20,7 @@ func OnClose() WindowOption { return WindowOption{onClose: true} }
 // windowing is how one kind of window is aggregated.
 type windowing[K, V, A any] struct {
 	kind  string
+	shape string // see graph.Builder.Windowed
 	key   serde.Serde[Windowed[K]]
 	add   rowFold[K, V, A]
 	err   error // in the windows' declaration
@@ -43,7 +44,7 @@ func (w windowing[K, V, A]) declare(s Stream[K, V], store stores.Windows[K, A], 
 		n.Errorf("store %q has a retention of %s, and these windows need %s after their end: raise it",
 			spec.Name, time.Duration(spec.Retention)*time.Millisecond, time.Duration(w.needs)*time.Millisecond)
 	default:
-		s.builder().Claim("windowed aggregate", spec.Name)
+		s.builder().Windowed(spec.Name, w.shape)
 	}
 	onClose, withOld := false, false
 	for _, o := range opts {
@@ -55,7 +56,8 @@ func (w windowing[K, V, A]) declare(s Stream[K, V], store stores.Windows[K, A], 
 			windowing: w, task: t, spans: stores.SpansOf(t, spec), codecs: store.Codecs(),
 			next: next, onClose: onClose, withOld: withOld && !onClose,
 		}
-		clock, tooLate := a.spans.Own(spec.Name, w.lag), late.Open(t)
+		a.spans.Own(spec.Name, w.lag)
+		tooLate := late.Open(t)
 		if onClose {
 			a.emitOnClose("close:" + spec.Name)
 		}
@@ -66,7 +68,7 @@ func (w windowing[K, V, A]) declare(s Stream[K, V], store stores.Windows[K, A], 
 			case w.dropsNull && s.value.IsNull(v):
 				return t.Drop(task.NullValue)
 			}
-			if err := a.begin(clock, k); err != nil {
+			if err := a.begin(k); err != nil {
 				return err
 			}
 			if taken, err := w.take(a, k, v); taken || err != nil {
@@ -117,8 +119,8 @@ type aggregator[K, V, A any] struct {
 	values  []byte // those of found
 }
 
-func (a *aggregator[K, V, A]) begin(clock *task.Cell, k K) error {
-	if err := a.task.Observe(clock); err != nil {
+func (a *aggregator[K, V, A]) begin(k K) error {
+	if err := a.spans.Observe(); err != nil {
 		return err
 	}
 	key, err := a.codecs.EncodeKey(a.spans.Store, k)

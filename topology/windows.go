@@ -58,6 +58,18 @@ func (w Windows) check() error {
 	return w.err
 }
 
+// shape is stored and compared, so its wording is fixed.
+func (w Windows) shape() string {
+	size := time.Duration(w.size) * time.Millisecond
+	switch {
+	case w.sliding:
+		return fmt.Sprintf("sliding windows of %s", size)
+	case w.advance == w.size:
+		return fmt.Sprintf("tumbling windows of %s", size)
+	}
+	return fmt.Sprintf("hopping windows of %s, one every %s", size, time.Duration(w.advance)*time.Millisecond)
+}
+
 // SessionWindows says how a key's records are grouped into sessions.
 type SessionWindows struct {
 	gap, grace int64
@@ -81,6 +93,11 @@ func (w SessionWindows) check() error {
 		return errors.New("it is the zero value: use Sessions")
 	}
 	return w.err
+}
+
+// shape is stored and compared, so its wording is fixed.
+func (w SessionWindows) shape() string {
+	return fmt.Sprintf("sessions with a gap of %s", time.Duration(w.gap)*time.Millisecond)
 }
 
 // WindowKey is the serde of the keys of a table in those windows. It writes the

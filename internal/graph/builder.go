@@ -19,6 +19,7 @@ type Builder struct {
 	globals  []Global
 	internal []*Repartition
 	names    map[string]bool
+	windows  map[string]string
 	errs     []error
 	settings Settings
 }
@@ -65,7 +66,7 @@ type Repartition struct {
 // NewBuilder begins the topology of an app. If rename is not nil, it turns the
 // usual name of each internal topic into the one to use.
 func NewBuilder(app string, rename func(string) string) *Builder {
-	return &Builder{app: app, rename: rename, names: map[string]bool{}, settings: Settings{MaxAhead: time.Hour}}
+	return &Builder{app: app, rename: rename, names: map[string]bool{}, windows: map[string]string{}, settings: Settings{MaxAhead: time.Hour}}
 }
 
 // Settings returns the settings, for the caller to change.
@@ -94,6 +95,13 @@ func (b *Builder) Last() *Node { return b.nodes[len(b.nodes)-1] }
 func (b *Builder) AddNamed(kind, name string) *Node {
 	b.Claim("step", name)
 	return b.Add(kind, name)
+}
+
+// Windowed notes that one aggregate fills a store with windows of a shape. A
+// deployment that changes the shape is refused, since it would mix two kinds.
+func (b *Builder) Windowed(store, shape string) {
+	b.Claim("windowed aggregate", store)
+	b.windows[store] = shape
 }
 
 var legalName = regexp.MustCompile(`^[a-zA-Z0-9._-]{1,249}$`)

@@ -17,14 +17,15 @@ type Graph struct {
 	Repartitions []*Repartition
 	Outputs      []string // the user's topics that sinks write
 	DeadLetters  []string
-	Meta         string // the app's topic for notes about itself
+	Windows      map[string]string // by store, the shape of the windows that its aggregate makes
+	Meta         string            // the app's topic for notes about itself
 }
 
 // Compile checks the topology and splits it into sub-topologies. Its error
 // lists every mistake.
 func (b *Builder) Compile() (*Graph, error) {
 	b.checkName("app", b.app)
-	g := &Graph{App: b.app, Globals: b.globals, Repartitions: b.internal, Meta: b.InternalTopic("weir", "meta")}
+	g := &Graph{App: b.app, Globals: b.globals, Repartitions: b.internal, Windows: b.windows, Meta: b.InternalTopic("weir", "meta")}
 	for _, nodes := range b.components() {
 		if plan := b.plan(g, nodes); plan != nil {
 			g.Plans = append(g.Plans, plan)

@@ -52,6 +52,7 @@ type Store struct {
 	Kind        string `json:"kind"`
 	KeyFormat   string `json:"key"`
 	ValueFormat string `json:"value"`
+	Windows     string `json:"windows,omitempty"` // their shape, if an aggregate makes them
 	Hidden      bool   `json:"hidden,omitempty"`
 	Topic       string `json:"topic"`
 	// TopicID is the changelog's, in hexadecimal. If it is empty, the topic is
@@ -76,7 +77,7 @@ func Describe(g *graph.Graph, layout graph.Layout, topics map[string]*record.Top
 			sub.Inputs = append(sub.Inputs, in)
 		}
 		for _, s := range p.Stores {
-			store := Store{s.Name, s.Kind, s.KeyFormat, s.ValueFormat, s.Hidden, s.Changelog, ""}
+			store := Store{s.Name, s.Kind, s.KeyFormat, s.ValueFormat, g.Windows[s.Name], s.Hidden, s.Changelog, ""}
 			if t := topics[s.Changelog]; t != nil {
 				store.TopicID = hex.EncodeToString(t.ID[:])
 			}
@@ -86,7 +87,7 @@ func Describe(g *graph.Graph, layout graph.Layout, topics map[string]*record.Top
 	}
 	for _, global := range g.Globals {
 		s := global.Store
-		m.Globals = append(m.Globals, Store{s.Name, s.Kind, s.KeyFormat, s.ValueFormat, s.Hidden, global.Topic, ""})
+		m.Globals = append(m.Globals, Store{s.Name, s.Kind, s.KeyFormat, s.ValueFormat, "", s.Hidden, global.Topic, ""})
 	}
 	return m
 }
@@ -140,6 +141,8 @@ func (m *Manifest) Breaks(next *Manifest) (breaks []string) {
 			case s.KeyFormat != old.KeyFormat || s.ValueFormat != old.ValueFormat:
 				add("store %q was written with the serdes %s, %s and would be read with %s, %s",
 					old.Name, old.KeyFormat, old.ValueFormat, s.KeyFormat, s.ValueFormat)
+			case s.Windows != old.Windows && s.Windows != "" && old.Windows != "":
+				add("store %q holds %s and would be given %s", old.Name, old.Windows, s.Windows)
 			case !slices.ContainsFunc(home.Inputs, func(in Input) bool { return in.Role != Replay && slices.ContainsFunc(sub.Inputs, in.same) }):
 				add("store %q was built from %q and would be fed by other topics only", old.Name, sub.Name)
 			}

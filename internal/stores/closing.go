@@ -3,20 +3,30 @@ package stores
 import (
 	"bytes"
 	"time"
-
-	"github.com/weirstream/weir/internal/task"
 )
 
-// Own makes the step being built the store's aggregate, and returns its clock.
+// Own makes the step being built the store's aggregate, with a clock of its own.
 // A span has closed once its end is lag behind that clock. The store's retention
 // must not let it expire before.
-func (s *Spans) Own(name string, lag int64) *task.Cell {
-	s.clock, s.lag = s.Store.Task().Cell(clockCell(name)), lag
-	return s.clock
+func (s *Spans) Own(name string, lag int64) {
+	t := s.Store.Task()
+	s.clock, s.closed, s.lag = t.Cell(clockCell(name)), t.Cell("closed:"+name), lag
 }
 
+// Observe moves the owner's clock to the record in hand.
+func (s *Spans) Observe() error {
+	err := s.Store.Task().Observe(s.clock)
+	s.closed.Advance(s.lastClosed())
+	return err
+}
+
+// lastClosed is the latest end that has closed. It never goes back, or a
+// deployment with a longer grace would reopen spans whose results are out and
+// whose rows may be gone.
+func (s *Spans) lastClosed() int64 { return max(before(s.clock.Get(), s.lag), s.closed.Get()) }
+
 // Closed reports whether a span with that end has closed.
-func (s *Spans) Closed(end int64) bool { return end <= before(s.clock.Get(), s.lag) }
+func (s *Spans) Closed(end int64) bool { return end <= s.lastClosed() }
 
 // OnClose makes the owner's chore call emit once for each span that closes, in
 // the order of their ends and each in a unit of its own. The span is a copy.
@@ -33,7 +43,7 @@ func (s *Spans) OnClose(emit func(Span) error) {
 
 // closing reports whether a span has closed and awaits its turn.
 func (s *Spans) closing() bool {
-	return s.unclosed != nil && s.unclosed.Due(before(s.clock.Get(), s.lag))
+	return s.unclosed != nil && s.unclosed.Due(s.lastClosed())
 }
 
 type closer struct {
@@ -42,8 +52,13 @@ type closer struct {
 }
 
 func (c *closer) Ready() bool         { return c.spans.closing() }
-func (c *closer) Discard() error      { return c.spans.unclosed.pass() }
+func (c *closer) Discard() error      { return c.pass() }
 func (c *closer) Deadline() time.Time { return time.Time{} }
+
+func (c *closer) pass() error {
+	c.spans.closed.Advance(c.spans.lastClosed()) // the idle timeout moves the clock alone
+	return c.spans.unclosed.pass()
+}
 
 func (c *closer) Run() error {
 	s := c.spans
@@ -57,7 +72,7 @@ func (c *closer) Run() error {
 		return err
 	}
 	span.Key, span.Value = bytes.Clone(span.Key), bytes.Clone(span.Value)
-	switch err := s.unclosed.pass(); {
+	switch err := c.pass(); {
 	case err != nil || span.Value == nil || span.End < end:
 		return err
 	case span.End > end: // a session that has grown

@@ -54,8 +54,9 @@ type Spans struct {
 
 	// Set if an aggregate owns the store.
 	clock    *task.Cell
-	lag      int64   // a span has closed once its end is this far behind the clock
-	unclosed *Agenda // the part of ends that is past the mark
+	closed   *task.Cell // see lastClosed
+	lag      int64      // a span has closed once its end is this far behind the clock
+	unclosed *Agenda    // the part of ends that is past the mark
 
 	key, value, item []byte
 }
