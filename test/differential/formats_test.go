@@ -6,6 +6,8 @@ import (
 	"math"
 	"math/rand/v2"
 	"strconv"
+	"strings"
+	"time"
 
 	"github.com/google/uuid"
 
@@ -45,6 +47,20 @@ var formatOperators = []operator{
 	float("float32", serde.Float32(), 32),
 	float("float64", serde.Float64(), 64),
 	format("uuid", serde.UUID(), func(r *rand.Rand) string { return uuid.MustParse(randomHex(r, 16)).String() }, uuid.Parse),
+	window("window", topology.WindowKey(serde.String(), topology.Tumbling(time.Minute, 0)), func(*rand.Rand) int64 { return 60_000 }),
+	window("session", topology.SessionKey(serde.String()), func(r *rand.Rand) int64 { return r.Int64N(1 << r.IntN(40)) }),
+}
+
+// window is for keys that are written start/end/key.
+func window(name string, codec serde.Serde[topology.Windowed[string]], length func(*rand.Rand) int64) operator {
+	return format(name, codec, func(r *rand.Rand) string {
+		start := r.Int64N(1 << r.IntN(44))
+		return fmt.Sprintf("%d/%d/%s", start, start+length(r), randomText(r))
+	}, func(s string) (topology.Windowed[string], error) {
+		var start, end int64
+		_, err := fmt.Sscanf(s, "%d/%d/", &start, &end)
+		return topology.Windowed[string]{Key: strings.SplitN(s, "/", 3)[2], Start: time.UnixMilli(start).UTC(), End: time.UnixMilli(end).UTC()}, err
+	})
 }
 
 func randomText(r *rand.Rand) string {

@@ -26,6 +26,10 @@ func pair(a, b *string) *string { return new("(" + show(a) + "," + show(b) + ")"
 // add keeps its operands and their order in the sum.
 func add(_, v *string, sum string) (string, error) { return sum + "+" + show(v), nil }
 
+func subtract(_, v *string, sum string) (string, error) { return sum + "-" + show(v), nil }
+
+func mergeSums(_ *string, sum, other string) (string, error) { return sum + "[" + other + "]", nil }
+
 // addOrClear makes the sum null at an x.
 func addOrClear(_, v, sum *string) (*string, error) {
 	if v != nil && letter(v) == nil {
@@ -38,6 +42,19 @@ func addOrClear(_, v, sum *string) (*string, error) {
 }
 
 func combine(sum, v *string) (*string, error) { return new(show(sum) + "*" + show(v)), nil }
+
+func refer(_, v *string) (*string, bool, error) { return letter(v), letter(v) != nil, nil }
+
+func inner(_, l, r *string) (*string, error)              { return pair(l, r), nil }
+func leftOuter(_, l *string, r **string) (*string, error) { return pair(l, orNull(r)), nil }
+func fullOuter(_ *string, l, r **string) (*string, error) { return pair(orNull(l), orNull(r)), nil }
+
+func orNull(side **string) *string {
+	if side == nil {
+		return nil
+	}
+	return *side
+}
 
 // write sends a table's changes to the output, as text.
 func write[V any](t topology.Table[*string, V]) {

@@ -52,5 +52,8 @@ func (o operator) generate(seed uint64) script {
 		}
 		s.steps = append(s.steps, st)
 	}
+	if o.avoid != nil {
+		o.avoid(&s)
+	}
 	return s
 }

@@ -32,7 +32,7 @@ func java(t *testing.T, args ...string) *exec.Cmd {
 	log, err := exec.CommandContext(t.Context(), "javac", append([]string{"-proc:none", "-encoding", "UTF-8", "-cp", path, "-d", classes}, sources...)...).CombinedOutput()
 	require.NoError(t, err, "%s", log)
 
-	options := []string{"-Xmx1g", "-XX:+UseSerialGC", "-XX:TieredStopAtLevel=1", "-Dorg.slf4j.simpleLogger.defaultLogLevel=off", "-cp", path}
+	options := []string{"-Xmx1g", "-Xmn256m", "-XX:+UseSerialGC", "-XX:TieredStopAtLevel=1", "-Dorg.slf4j.simpleLogger.defaultLogLevel=off", "-cp", path}
 	cmd := exec.Command("java", append(options, args...)...)
 	cmd.Stderr = os.Stderr
 	return cmd

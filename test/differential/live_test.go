@@ -5,10 +5,14 @@ package differential
 import (
 	"flag"
 	"os"
+	"runtime/debug"
 	"slices"
 	"testing"
 
+	"github.com/stretchr/testify/assert"
 	"github.com/stretchr/testify/require"
+
+	"github.com/weirstream/weir/weirtest"
 )
 
 var (
@@ -18,6 +22,7 @@ var (
 )
 
 func TestResultsAreThoseOfKafkaStreams(t *testing.T) {
+	debug.SetGCPercent(1000) // each input opens a database, on a heap that is otherwise small
 	java := startKafkaStreams(t)
 	for _, o := range operators {
 		t.Run(o.name, func(t *testing.T) {
@@ -44,6 +49,20 @@ func TestResultsAreThoseOfKafkaStreams(t *testing.T) {
 			}
 			require.Greater(t, results, len(scripts), "the inputs hardly reach the operator")
 			t.Logf("%d results agree", results)
+
+			for i, s := range scripts[:len(scripts)/10] {
+				want, got := o.compare(t, s, weirtest.RandomCrashes(uint64(i)))
+				require.Equal(t, want, got, "with crashes")
+			}
+			for name, l := range o.settings {
+				assert.True(t, l.least == l.most || o.noticesOneMore(t, name, scripts), "no input shows a %s that is off by one", name)
+			}
+		})
+	}
+	for _, d := range differences {
+		t.Run("except/"+d.name, func(t *testing.T) {
+			want := d.as(t, kafkaStreamsOnly)
+			require.Equal(t, want.String(), java.run(t, []script{want})[0].String())
 		})
 	}
 }
@@ -62,6 +81,9 @@ func (o operator) shrink(t *testing.T, java *kafkaStreams, s script) script {
 		for i := range shorter {
 			shorter[i] = s
 			shorter[i].steps = slices.Delete(slices.Clone(s.steps), i, i+1)
+			if o.avoid != nil {
+				o.avoid(&shorter[i])
+			}
 		}
 		shorter = java.run(t, shorter)
 		i := slices.IndexFunc(shorter, func(s script) bool { return o.differs(t, s) })

@@ -3,6 +3,7 @@ package differential
 import (
 	"fmt"
 	"io"
+	"maps"
 	"math/rand/v2"
 	"slices"
 	"testing"
@@ -19,16 +20,23 @@ type operator struct {
 	topics   []string // that it reads, and wait if the wall clock matters
 	settings limits
 	key      func(*rand.Rand) string // if the usual few keys will not do
+	avoid    func(*script)           // changes a random input so that it meets no deliberate difference
 	build    func(*topology.Builder, settings)
 }
 
 // limits holds the range of each setting, both ends included.
-type limits map[string]struct{ least, most int64 }
+type limits map[string]limit
 
-var operators = slices.Concat(formatOperators, statelessOperators, aggregateOperators)
+type limit struct{ least, most int64 }
 
-func operatorNamed(name string) operator {
-	return operators[slices.IndexFunc(operators, func(o operator) bool { return o.name == name })]
+// on is for a setting that is a switch of java/Reference.java.
+var on = limit{1, 1}
+
+var operators = slices.Concat(formatOperators, statelessOperators, aggregateOperators, plainTableOperators, versionedOperators,
+	windowOperators(), streamJoinOperators(), processorOperators, chainedOperators)
+
+func named(list []operator, name string) operator {
+	return list[slices.IndexFunc(list, func(o operator) bool { return o.name == name })]
 }
 
 type stream = topology.Stream[*string, *string]
@@ -83,4 +91,14 @@ func (o operator) compare(tb testing.TB, reference script, opts ...weirtest.Opti
 func (o operator) differs(tb testing.TB, reference script) bool {
 	want, got := o.compare(tb, reference)
 	return want != got
+}
+
+// noticesOneMore reports whether any of the scripts tells Weir from a Weir in which a setting is larger by one.
+func (o operator) noticesOneMore(tb testing.TB, setting string, references []script) bool {
+	return slices.ContainsFunc(references, func(reference script) bool {
+		wrong := reference
+		wrong.settings = maps.Clone(reference.settings)
+		wrong.settings[setting]++
+		return o.differs(tb, wrong)
+	})
 }

@@ -3,8 +3,10 @@ package differential
 import (
 	"os"
 	"path/filepath"
+	"slices"
 	"testing"
 
+	"github.com/stretchr/testify/assert"
 	"github.com/stretchr/testify/require"
 
 	"github.com/weirstream/weir/weirtest"
@@ -33,4 +35,17 @@ func TestResultsAreThoseRecordedFromKafkaStreams(t *testing.T) {
 			}
 		})
 	}
+}
+
+// With Java, every setting of every operator is put to this test.
+func TestTheComparisonCanFail(t *testing.T) {
+	for name, other := range map[string]string{
+		"streams-left":     "streams-inner",
+		"left-join-tables": "outer-join-tables",
+		"tumbling-count":   "tumbling-count-on-close",
+	} {
+		differs := func(s script) bool { return named(operators, other).differs(t, s) }
+		assert.True(t, slices.ContainsFunc(recorded(t, name), differs), "%s passes for %s", other, name)
+	}
+	assert.True(t, named(operators, "sliding-count").noticesOneMore(t, "size", recorded(t, "sliding-count")))
 }

@@ -38,7 +38,7 @@ var statelessOperators = []operator{
 		}).To(out)
 	}),
 	onLeft("select-key-repartition", func(s stream) {
-		// Kafka Streams drops null keys here: see the differences.
+		// Kafka Streams drops null keys here: see differences_test.go.
 		topology.SelectKey(s, text, letterOf).Repartition("letters").Filter(func(k, _ *string) (bool, error) { return k != nil, nil }).To(out)
 	}),
 	{name: "branch-merge", topics: both, build: func(b *topology.Builder, _ settings) {

@@ -2,6 +2,7 @@ import java.util.HexFormat;
 import java.util.UUID;
 import java.util.function.Function;
 import org.apache.kafka.clients.producer.internals.BuiltInPartitioner;
+import org.apache.kafka.common.header.internals.RecordHeaders;
 import org.apache.kafka.common.serialization.Serde;
 import org.apache.kafka.common.serialization.Serdes;
 import org.apache.kafka.streams.KeyValue;
@@ -49,7 +50,7 @@ final class Formats {
             String[] parts = k.split("/", 3);
             long start = Long.parseLong(parts[0]), end = Long.parseLong(parts[1]);
             var key = new Windowed<>(parts[2], session ? new SessionWindow(start, end) : new TimeWindow(start, end));
-            int partition = partitioner.partitions("typed", key, v, partitions(t)).orElseThrow().iterator().next();
+            int partition = partitioner.partitions("typed", key, v, new RecordHeaders(), partitions(t)).orElseThrow().iterator().next();
             return result(serializer.serialize("typed", key), partition);
         }).to("out");
     }

@@ -20,6 +20,10 @@ final class Functions {
         return sum + "-" + Reference.show(v);
     }
 
+    static String mergeSums(String key, String sum, String other) {
+        return sum + "[" + other + "]";
+    }
+
     static String addOrClear(String key, String v, String sum) {
         return v != null && letter(v) == null ? null : add(key, v, sum);
     }

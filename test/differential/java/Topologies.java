@@ -2,12 +2,16 @@ import java.time.Duration;
 import java.util.Arrays;
 import java.util.List;
 import java.util.Map;
+import org.apache.kafka.common.serialization.Serde;
+import org.apache.kafka.common.serialization.Serdes;
 import org.apache.kafka.streams.KeyValue;
 import org.apache.kafka.streams.StreamsBuilder;
 import org.apache.kafka.streams.kstream.*;
 
 /** The topologies, under the names that they have in Go. */
 final class Topologies {
+    static final Serde<String> TEXT = Serdes.String();
+
     final StreamsBuilder builder;
     final Map<String, Long> settings;
     final boolean inMemory;
@@ -25,7 +29,7 @@ final class Topologies {
             case "map" -> left().map((k, v) -> KeyValue.pair(v, k)).to("out");
             case "flat-map-values" -> left().flatMapValues((k, v) -> Functions.letter(v) == null ? List.of() : Arrays.asList(v, k)).to("out");
             case "flat-map" -> left().flatMap((k, v) -> k == null ? List.of() : List.of(KeyValue.pair(k, v), KeyValue.pair(v, k))).to("out");
-            case "select-key-repartition" -> left().selectKey((k, v) -> Functions.letter(v)).repartition().to("out");
+            case "select-key-repartition", "repartition-null-keys" -> left().selectKey((k, v) -> Functions.letter(v)).repartition().to("out");
             case "branch-merge" -> {
                 var branches = left().split(Named.as("is-")).branch(Functions::notB, Branched.as("kept")).defaultBranch(Branched.as("rest"));
                 branches.get("is-kept").merge(branches.get("is-rest").mapValues(Functions::letter)).merge(right()).to("out");
@@ -37,7 +41,7 @@ final class Topologies {
             case "aggregate" -> write(left().groupByKey().aggregate(() -> "", Functions::addOrClear));
             case "group-by" -> write(left().groupBy((k, v) -> Functions.letter(v)).aggregate(() -> "", Functions::add));
             default -> {
-                if (!Formats.build(this, name)) {
+                if (!(Formats.build(this, name) || new Tables(this).build(name) || new Windowing(this).build(name) || new Processors(this).build(name))) {
                     throw new IllegalArgumentException("no topology is named " + name);
                 }
             }
