@@ -157,20 +157,25 @@ func (t *Task) carry(sign int64) {
 
 // Reading the clock twice per step costs more than a fast step does, so one
 // unit in sampleEvery is timed and stands for the others. The stride is prime,
-// so that it does not fall in step with a pattern in the input.
-const sampleEvery = 61
+// so that it does not fall in step with a pattern in the input. After a slow
+// unit the next is timed too, or a step that takes a second would show nothing
+// for a minute.
+const (
+	sampleEvery = 61
+	slowUnit    = 100 * time.Microsecond
+)
 
 type stopwatch struct {
-	on   bool
-	wait int
-	last time.Time
+	on            bool
+	untimed, skip int64 // units since the last that was timed, and how many there are to be
+	began, last   time.Time
 }
 
 func (t *Task) startTiming() {
 	t.glance.Units++
 	t.glance.Busy = true
-	if t.timing.wait++; t.timing.wait == sampleEvery {
-		t.timing = stopwatch{on: true, last: time.Now()}
+	if t.timing.untimed++; t.timing.untimed > t.timing.skip {
+		t.timing.start()
 	}
 }
 
@@ -178,13 +183,25 @@ func (t *Task) stopTiming() {
 	t.glance.Busy = false
 	if t.timing.on {
 		t.lap()
-		t.timing.on = false
+		t.timing.stop()
+	}
+}
+
+func (s *stopwatch) start() {
+	s.on, s.began = true, time.Now()
+	s.last = s.began
+}
+
+func (s *stopwatch) stop() {
+	s.on, s.untimed, s.skip = false, 0, 0
+	if s.last.Sub(s.began) < slowUnit {
+		s.skip = sampleEvery - 1
 	}
 }
 
 func (t *Task) lap() {
 	now := time.Now()
-	t.counts[slot(t.frame.step, Nanos)] += sampleEvery * int64(now.Sub(t.timing.last))
+	t.counts[slot(t.frame.step, Nanos)] += t.timing.untimed * int64(now.Sub(t.timing.last))
 	t.timing.last = now
 }
 

@@ -179,6 +179,26 @@ func TestAStuckHandlerShowsAsLagAndAStall(t *testing.T) {
 	})
 }
 
+func TestASlowStepIsToldFromItsFirstRecords(t *testing.T) {
+	apptest.Virtual(t, func(t *testing.T, c *kafkatest.Cluster) {
+		in := c.Topic("in", 1)
+		app := start(t, config(t, c), func(b *topology.Builder) {
+			topology.From(b, text(in)).Named("read").Peek(func(_, v string) error {
+				took, err := time.ParseDuration(v)
+				time.Sleep(took)
+				return err
+			}).Named("work")
+		})
+		produce(c, in, 3, "1s")
+		settle()
+		assert.Equal(t, 3.0, app.sum("weir_step_seconds_total", `step="work"`))
+		produce(c, in, 10_000, "10us")
+		settle()
+		assert.InDelta(t, 3.1, app.sum("weir_step_seconds_total", `step="work"`), 0.001)
+		assert.Zero(t, app.sum("weir_step_seconds_total", `step="read"`))
+	})
+}
+
 func TestFailingCommitsLeaveTheOffsetBehindThePosition(t *testing.T) {
 	apptest.Virtual(t, func(t *testing.T, c *kafkatest.Cluster) {
 		app := start(t, config(t, c), pipeline(c, nil))
