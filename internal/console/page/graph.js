@@ -1,6 +1,6 @@
 import { byId, fill, most, short, sum, svg } from "./dom.js";
 
-const box = { width: 126, height: 64 }, gap = { x: 24, y: 18 };
+const box = { width: 176, height: 64 }, gap = { x: 56, y: 18 };
 
 // link returns a node for each step, with the edges into it. Steps are joined
 // directly, or through a topic that one writes and another reads.
@@ -35,7 +35,7 @@ function place(nodes) {
 function edge({ from, topic }, to) {
   const [x1, y1, x2, y2] = [from.x + box.width, from.y + box.height / 2, to.x, to.y + box.height / 2];
   const bend = x2 - gap.x, middle = x2 - gap.x / 2, below = to.y + box.height + gap.y / 2;
-  const way = x2 > x1 ? `H${bend}C${middle} ${y1} ${middle - 6} ${y2} ${x2 - 4} ${y2}` : `h8V${below}H${Math.max(x2 - 10, 0)}V${y2}`;
+  const way = x2 > x1 ? `H${bend}C${middle} ${y1} ${middle - 10} ${y2} ${x2 - 10} ${y2}` : `h8V${below}H${Math.max(x2 - 10, 0)}V${y2}`;
   const live = from.step.rate > 0 && to.step.rate > 0;
   return svg("path", { class: `edge ${topic ? "topic" : ""} ${live ? "live" : ""}`, d: `M${x1} ${y1}${way}H${x2}m-5 -4l5 4l-5 4` });
 }
@@ -45,21 +45,21 @@ const clip = (text, length) => (text.length > length ? `${text.slice(0, length -
 function node({ step, x, y }) {
   const topic = step.reads ?? step.writes?.[0];
   const about = step.kind === "sql" ? "SQL sink" : topic ? `${step.reads ? "from" : "to"} ${topic}` : [step.kind, ...(step.stores ?? [])].join(" · ");
-  const [kind, note] = step.dead > 0 ? ["bad", `${short(step.dead)} dead`] : step.pending > 0 ? ["wait", `${short(step.pending)} held`] : ["dim", ""];
   return svg("g", { class: `node ${topic ? "end" : ""} ${step.stuck ? "stuck" : ""}`, transform: `translate(${x} ${y})` },
     svg("title", {}, `${step.name}: ${about}`),
     svg("rect", { ...box, rx: 8 }),
-    svg("text", { class: "name", x: 10, y: 19 }, clip(step.name, 16)),
-    svg("text", { class: "dim", x: 10, y: 34 }, clip(about, 19)),
+    svg("text", { class: "name", x: 10, y: 19 }, clip(step.name, step.dead > 0 ? 14 : 22)),
+    svg("text", { class: "dim", x: 10, y: 34 }, clip(about, 27)),
     svg("text", { class: `rate ${step.rate > 0 ? "flow" : "dim"}`, x: 10, y: 53 }, `${short(step.rate)}/s`),
-    svg("text", { class: kind, x: box.width - 9, y: 53, "text-anchor": "end" }, note));
+    step.dead > 0 && svg("text", { class: "bad", x: box.width - 10, y: 19, "text-anchor": "end" }, `${short(step.dead)} dead`),
+    step.pending > 0 && svg("text", { class: "wait", x: box.width - 10, y: 53, "text-anchor": "end" }, `${short(step.pending)} pending`));
 }
 
 export function drawGraph(steps) {
   const nodes = link(steps);
   place(nodes);
   const width = most(nodes, (n) => n.x) + box.width + 10, height = most(nodes, (n) => n.y) + box.height + gap.y / 2 + 1;
-  const scale = Math.min(Math.max(byId("graph").clientWidth / width, 0.8), 1); // any smaller, and it scrolls
+  const scale = Math.min(Math.max(byId("graph").clientWidth / width, 0.7), 1); // any smaller, and it scrolls
   fill("graph", svg("svg", { viewBox: `0 0 ${width} ${height}`, width: Math.floor(width * scale), height: height * scale, role: "img", "aria-label": "Topology" },
     nodes.map((to) => to.edges.map((e) => edge(e, to))), nodes.map(node)));
 }

@@ -7,18 +7,21 @@ const figure = (label, value, note, kind = "") =>
   html("div", { class: "card" }, html("small", {}, label), html("strong", { class: kind }, value), html("small", {}, note));
 
 function figures({ steps, tasks, inputs, instances, answered }) {
-  const lag = (label, some) => {
-    const behind = most(some, (input) => input.behind);
-    return figure(label, short(sum(some, (input) => input.lag)), `${duration(behind)} behind`, behind > 5 ? "wait" : "");
+  const opening = tasks.filter((task) => task.phase === "starting" || task.phase === "restoring").length; // their lag is not known
+  const lag = (label, some, unknown = 0) => {
+    const records = sum(some, (input) => input.lag), behind = most(some, (input) => input.behind);
+    if (unknown > 0) return figure(label, records > 0 ? `${short(records)}+` : "?", `${plural(unknown, "task")} not counted`, "wait");
+    const note = records === 0 ? "caught up" : `${behind < 1 ? "under 1 s" : duration(behind)} behind`;
+    return figure(label, short(records), note, behind > 5 ? "wait" : "");
   };
   const written = new Set(steps.flatMap((step) => step.writes ?? []));
   const sources = steps.filter((step) => step.reads && !written.has(step.reads));
   const dead = sum(steps, (step) => step.dead), oldest = most(tasks, (task) => task.oldest);
   return [
     figure("Input", `${short(sum(sources, (step) => step.rate))}/s`, `${short(sum(sources, (step) => step.in))} records read`),
-    lag("Lag", inputs.filter((input) => !input.sink)),
+    lag("Lag", inputs.filter((input) => !input.sink), opening),
     steps.some((step) => step.kind === "async") &&
-      figure("Pending calls", short(sum(tasks, (task) => task.pending)), `oldest ${duration(oldest)}`, oldest > 60 ? "wait" : ""),
+      figure("Pending calls", short(sum(steps, (step) => step.pending)), oldest > 0 ? `oldest ${duration(oldest)}` : "in async steps", oldest > 60 ? "wait" : ""),
     steps.some((step) => step.kind === "sql") && lag("SQL sink lag", inputs.filter((input) => input.sink)),
     figure("Dead letters", short(dead), `${short(sum(steps, (step) => step.retried))} retries`, dead > 0 ? "bad" : ""),
     figure("Instances", exact(instances.length), `${plural(tasks.filter((task) => task.phase === "running").length, "task")} running`),
