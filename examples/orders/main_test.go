@@ -1,6 +1,7 @@
 package main
 
 import (
+	"strings"
 	"testing"
 
 	"github.com/stretchr/testify/require"
@@ -16,6 +17,8 @@ func TestItFeedsItselfAndGoesOnFromWhatItKept(t *testing.T) {
 	url := p.Expect(`curl (\S+)`)
 	p.Expect(`receipt o-5 +alice +orders=2 `)
 	require.Contains(t, example.Fetch(t, "GET", url), `"key":"alice","value":{"orders":`)
+	endpoint, _, _ := strings.Cut(url, "/v1/")
+	require.Regexp(t, `weir_commits_total\{app_id="\S+"\} [1-9]`, example.Fetch(t, "GET", endpoint+"/metrics"))
 	p.Stop()
 
 	p = example.Start(t, "--embedded-dir", dir)

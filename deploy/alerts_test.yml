@@ -1,0 +1,158 @@
+# promtool test rules deploy/alerts_test.yml
+# Each case has an app "ill" that must fire the alert, and near misses that must not.
+rule_files: [alerts.yml]
+evaluation_interval: 1m
+tests:
+  - name: lag grows, also on one partition only and across a move, but not while catching up or when it is young
+    interval: 1m
+    input_series:
+      - {series: 'weir_lag_records{app_id="ill", topic="orders", partition="0", instance="a"}', values: 0+100x8 stale}
+      - {series: 'weir_lag_seconds{app_id="ill", topic="orders", partition="0", instance="a"}', values: 0+30x8 stale}
+      - {series: 'weir_lag_records{app_id="ill", topic="orders", partition="0", instance="b"}', values: _x9 900+100x5}
+      - {series: 'weir_lag_seconds{app_id="ill", topic="orders", partition="0", instance="b"}', values: _x9 270+30x5}
+      - {series: 'weir_lag_records{app_id="ill", topic="orders", partition="1", instance="b"}', values: 90000-5000x15}
+      - {series: 'weir_lag_seconds{app_id="ill", topic="orders", partition="1", instance="b"}', values: 9000-500x15}
+      - {series: 'weir_lag_records{app_id="young", topic="orders", partition="0"}', values: 0+100x15}
+      - {series: 'weir_lag_seconds{app_id="young", topic="orders", partition="0"}', values: 2x15}
+    alert_rule_test:
+      - {eval_time: 7m, alertname: WeirLagGrowing}
+      - eval_time: 10m
+        alertname: WeirLagGrowing
+        exp_alerts:
+          - exp_labels: {severity: warning, app_id: ill, topic: orders}
+            exp_annotations: {summary: "ill is 5m 0s behind on orders, and the lag grows"}
+
+  - name: calls wait ever longer, which slow but steady ones do not
+    interval: 1m
+    input_series:
+      - {series: 'weir_pending_oldest_seconds{app_id="ill", subtopology="orders", partition="0"}', values: 0+60x10}
+      - {series: 'weir_pending_oldest_seconds{app_id="steady", subtopology="orders", partition="0"}', values: 90x10}
+    alert_rule_test:
+      - eval_time: 10m
+        alertname: WeirPendingCallsGrowing
+        exp_alerts:
+          - exp_labels: {severity: warning, app_id: ill, subtopology: orders}
+            exp_annotations: {summary: A call of ill after orders has been pending for 10m 0s}
+
+  - name: a sink falls behind, and another catches up
+    interval: 1m
+    input_series:
+      - {series: 'weir_sink_lag_records{app_id="ill", sink="db", partition="0"}', values: 0+100x10}
+      - {series: 'weir_sink_lag_seconds{app_id="ill", sink="db", partition="0"}', values: 0+60x10}
+      - {series: 'weir_sink_lag_records{app_id="mending", sink="db", partition="0"}', values: 5000-100x10}
+      - {series: 'weir_sink_lag_seconds{app_id="mending", sink="db", partition="0"}', values: 900-10x10}
+    alert_rule_test:
+      - eval_time: 10m
+        alertname: WeirSinkLagGrowing
+        exp_alerts:
+          - exp_labels: {severity: warning, app_id: ill, sink: db}
+            exp_annotations: {summary: "SQL sink db of ill is 10m 0s behind, and the lag grows"}
+
+  - name: a task stands still, and another has one slow record
+    interval: 1m
+    input_series:
+      - {series: 'weir_task_stalled_seconds{app_id="ill", subtopology="orders", partition="3"}', values: 0+60x3}
+      - {series: 'weir_task_stalled_seconds{app_id="slow", subtopology="orders", partition="3"}', values: 0 0 10 70}
+    alert_rule_test:
+      - eval_time: 3m
+        alertname: WeirTaskStalled
+        exp_alerts:
+          - exp_labels: {severity: critical, app_id: ill, subtopology: orders, partition: "3"}
+            exp_annotations: {summary: "Task orders[3] of ill has stood still for 3m 0s"}
+
+  - name: commits fail often or for good, unlike those that a rebalance aborts or that fail once before a quiet spell
+    interval: 1m
+    input_series:
+      - {series: 'weir_aborts_total{app_id="ill", instance="often", cause="timeout"}', values: 0+5x8}
+      - {series: 'weir_commits_total{app_id="ill", instance="often"}', values: 0+100x8}
+      - {series: 'weir_aborts_total{app_id="ill", instance="dead", cause="unknown"}', values: 0 1x7}
+      - {series: 'weir_commits_total{app_id="ill", instance="dead"}', values: 50x8}
+      - {series: 'weir_task_stalled_seconds{app_id="ill", instance="dead"}', values: 0+60x8}
+      - {series: 'weir_aborts_total{app_id="quiet", instance="a", cause="error"}', values: 0 1x7}
+      - {series: 'weir_commits_total{app_id="quiet", instance="a"}', values: 50x8}
+      - {series: 'weir_task_stalled_seconds{app_id="quiet", instance="a"}', values: 0x8}
+      - {series: 'weir_aborts_total{app_id="rolling", instance="a", cause="rebalance"}', values: 0+5x8}
+    alert_rule_test:
+      - eval_time: 8m
+        alertname: WeirCommitsFailing
+        exp_alerts:
+          - exp_labels: {severity: critical, app_id: ill, instance: often}
+            exp_annotations: {summary: Commits of ill fail on often}
+          - exp_labels: {severity: critical, app_id: ill, instance: dead}
+            exp_annotations: {summary: Commits of ill fail on dead}
+
+  - name: one new dead letter is enough, even before the first scrape, and old ones are not
+    interval: 1m
+    input_series:
+      - {series: 'weir_step_dead_letters_total{app_id="ill", step="risk"}', values: 0x18 1x20}
+      - {series: 'weir_step_dead_letters_total{app_id="ill", step="parse"}', values: _x19 1x20}
+      - {series: 'weir_step_dead_letters_total{app_id="old", step="risk"}', values: 7x40}
+    alert_rule_test:
+      - eval_time: 20m
+        alertname: WeirDeadLetters
+        exp_alerts:
+          - exp_labels: {severity: warning, app_id: ill, step: risk}
+            exp_annotations: {summary: Step risk of ill has dead-lettered records}
+          - exp_labels: {severity: warning, app_id: ill, step: parse}
+            exp_annotations: {summary: Step parse of ill has dead-lettered records}
+      - {eval_time: 35m, alertname: WeirDeadLetters}
+
+  - name: rebalances go on, and those of a rollout end
+    interval: 1m
+    input_series:
+      - {series: 'weir_rebalances_total{app_id="ill", instance="a", cause="group"}', values: 0+1x20}
+      - {series: 'weir_rebalances_total{app_id="ill", instance="a", cause="lost"}', values: 0+1x20}
+      - {series: 'weir_rebalances_total{app_id="rolling", instance="a", cause="group"}', values: 0+6x8 48x12}
+    alert_rule_test:
+      - eval_time: 20m
+        alertname: WeirRebalanceStorm
+        exp_alerts:
+          - exp_labels: {severity: warning, app_id: ill}
+            exp_annotations: {summary: ill keeps rebalancing}
+
+  - name: a jump is reported for a quarter of an hour
+    interval: 1m
+    input_series:
+      - {series: 'weir_offset_jump_timestamp_seconds{app_id="ill", cause="lost-records"}', values: 0x19 1200x20}
+      - {series: 'weir_offset_jump_timestamp_seconds{app_id="ill", cause="foreign-offsets"}', values: 0x40}
+    alert_rule_test:
+      - eval_time: 20m
+        alertname: WeirOffsetJump
+        exp_alerts:
+          - exp_labels: {severity: critical, app_id: ill, cause: lost-records}
+            exp_annotations: {summary: "ill went on from an offset that it had not read up to (lost-records), so records may be skipped or repeated"}
+      - {eval_time: 36m, alertname: WeirOffsetJump}
+
+  - name: offsets go back over a stop, which is not an old owner that lags its successor
+    interval: 1m
+    input_series:
+      - {series: 'weir_committed_offset{app_id="ill", topic="orders", partition="0"}', values: 1000+100x3 stale _x10 0+100x5}
+      - {series: 'weir_committed_offset{app_id="moved", topic="orders", partition="0", instance="old"}', values: 1000x20}
+      - {series: 'weir_committed_offset{app_id="moved", topic="orders", partition="0", instance="new"}', values: 1000+100x20}
+    alert_rule_test:
+      - eval_time: 17m
+        alertname: WeirOffsetRewound
+        exp_alerts:
+          - exp_labels: {severity: warning, app_id: ill, topic: orders}
+            exp_annotations: {summary: The committed offsets of ill on orders have gone back}
+
+  - name: an app is gone, and another has one instance cut off and one that restores
+    interval: 1m
+    input_series:
+      - {series: 'weir_memory_budget_bytes{app_id="ill", instance="a"}', values: 1 1 stale}
+      - {series: 'weir_phase{app_id="ill", instance="a", phase="running"}', values: 1 1 stale}
+      - {series: 'weir_memory_budget_bytes{app_id="split", instance="a"}', values: 1x5}
+      - {series: 'weir_phase{app_id="split", instance="a", phase="cut-off"}', values: 1x5}
+      - {series: 'weir_phase{app_id="split", instance="b", phase="cut-off"}', values: 0x5}
+      - {series: 'weir_phase{app_id="split", instance="b", phase="restoring"}', values: 1x5}
+    alert_rule_test:
+      - eval_time: 5m
+        alertname: WeirAppDown
+        exp_alerts:
+          - exp_labels: {severity: critical, app_id: ill}
+            exp_annotations: {summary: No instance of ill is at work}
+      - eval_time: 5m
+        alertname: WeirOutOfTouch
+        exp_alerts:
+          - exp_labels: {severity: critical, app_id: split, instance: a}
+            exp_annotations: {summary: a of split cannot reach its group}
