@@ -40,29 +40,54 @@ func (p *Producer) Offsets(ctx context.Context, m Member, offsets []Offset) erro
 		if err := p.addGroup(ctx, m.Group); err != nil {
 			return err
 		}
-		req := p.pin(p.offsetsRequest(m, offsets), 4, 5)
-		return ask(ctx, p, "add offsets to a transaction", kafka.OfGroup(m.Group), req, func(resp *kmsg.TxnOffsetCommitResponse) (worst error) {
-			if resp.Version < 3 {
-				return fmt.Errorf("brokers before Kafka 2.5 cannot fence by group membership: %w", kerr.UnsupportedVersion)
+		for len(offsets) > 0 {
+			n := fitting(m.Group, offsets)
+			if err := p.addOffsets(ctx, m, offsets[:n]); err != nil {
+				return err
 			}
-			left := make(map[record.Partition]bool, len(offsets))
-			for _, o := range offsets {
-				left[o.Partition] = true
-			}
-			for _, t := range resp.Topics {
-				for _, result := range t.Partitions {
-					part := record.Partition{Topic: t.Topic, Index: result.Partition}
-					delete(left, part)
-					if err := p.check(result.ErrorCode, kafka.Need{Operation: "Read", Topic: t.Topic, Group: m.Group}); err != nil {
-						worst = kafka.Worse(worst, partitionError{part, err})
-					}
+			offsets = offsets[n:]
+		}
+		return nil
+	})
+}
+
+// fitting returns how many of the offsets go in one request. The coordinator
+// stores a request as one record batch, of at most 1 MiB by default.
+func fitting(group string, offsets []Offset) (n int) {
+	const limit, overhead = 256 << 10, 64
+	for size := 0; n < len(offsets) && size < limit; n++ {
+		size += overhead + len(group) + len(offsets[n].Partition.Topic) + len(offsets[n].Metadata)
+	}
+	return n
+}
+
+func (p *Producer) addOffsets(ctx context.Context, m Member, offsets []Offset) error {
+	req := p.pin(p.offsetsRequest(m, offsets), 4, 5)
+	return ask(ctx, p, "add offsets to a transaction", kafka.OfGroup(m.Group), req, func(resp *kmsg.TxnOffsetCommitResponse) (worst error) {
+		if resp.Version < 3 {
+			return fmt.Errorf("brokers before Kafka 2.5 cannot fence by group membership: %w", kerr.UnsupportedVersion)
+		}
+		left := make(map[record.Partition]string, len(offsets))
+		for _, o := range offsets {
+			left[o.Partition] = o.Metadata
+		}
+		for _, t := range resp.Topics {
+			for _, result := range t.Partitions {
+				part := record.Partition{Topic: t.Topic, Index: result.Partition}
+				err := p.check(result.ErrorCode, kafka.Need{Operation: "Read", Topic: t.Topic, Group: m.Group})
+				if result.ErrorCode == kerr.OffsetMetadataTooLarge.Code {
+					err = fmt.Errorf("its task's clocks take %d bytes beside the offset: raise the brokers' offset.metadata.max.bytes, "+
+						"or put a repartition among the steps that keep time: %w", len(left[part]), err)
+				}
+				if delete(left, part); err != nil {
+					worst = kafka.Worse(worst, partitionError{part, err})
 				}
 			}
-			if worst == nil && len(left) > 0 {
-				return errOmitted
-			}
-			return p.unlessGone(ctx, worst)
-		})
+		}
+		if worst == nil && len(left) > 0 {
+			return errOmitted
+		}
+		return p.unlessGone(ctx, worst)
 	})
 }
 
