@@ -8,8 +8,10 @@ import (
 	"sync/atomic"
 	"time"
 
+	"github.com/cenkalti/backoff/v5"
 	"github.com/twmb/franz-go/pkg/kerr"
 	"github.com/twmb/franz-go/pkg/kmsg"
+	"golang.org/x/time/rate"
 
 	"github.com/weirstream/weir/eos/internal/txn"
 	"github.com/weirstream/weir/internal/meta"
@@ -66,18 +68,29 @@ func (g *group) rejoin(cause string) {
 func (g *group) hasHeirs() bool { return g.heirs.Load() }
 
 func (g *group) run(ctx context.Context) error {
+	waits := backoff.ExponentialBackOff{InitialInterval: time.Millisecond, Multiplier: 2, MaxInterval: time.Second}
+	warnings := rate.Sometimes{Interval: 30 * time.Second}
 	for cause := "start"; ; {
 		if f := g.rt.cfg.Events.Rebalance; f != nil {
 			f(cause)
 		}
-		err := g.rebalance(ctx)
+		failure := g.rebalance(ctx)
+		err := failure
 		if err == nil {
+			waits.Reset()
 			cause, err = g.await(ctx)
 		}
 		if err != nil {
 			if cause, err = g.judge(err); err != nil {
 				return err
 			}
+		}
+		if failure != nil {
+			wait := waits.NextBackOff()
+			if wait == waits.MaxInterval {
+				warnings.Do(func() { g.rt.log.Warn("cannot join the group; still trying", "err", failure) })
+			}
+			sleep(ctx, wait)
 		}
 	}
 }

@@ -2,10 +2,12 @@ package kafka
 
 import (
 	"context"
+	"errors"
 	"fmt"
 	"time"
 
 	"github.com/cenkalti/backoff/v5"
+	"github.com/twmb/franz-go/pkg/kerr"
 )
 
 const (
@@ -13,6 +15,8 @@ const (
 	lastBackoff  = 500 * time.Millisecond
 	warnAfter    = 2 * time.Second // longer than an election or a coordinator's move
 	warnEvery    = 30 * time.Second
+
+	unexplainedFor = 30 * time.Second
 )
 
 // trouble is a run of failures. The zero value is none.
@@ -48,15 +52,34 @@ func (c *Cluster) mayWarn(what string) bool {
 
 // Retry calls try until it succeeds, fails with an error that is not
 // Retriable, or ctx ends. What says what is tried, in a few fixed words.
+//
+// UNKNOWN_SERVER_ERROR says nothing of whether it will pass, so it is given
+// some time to.
 func (c *Cluster) Retry(ctx context.Context, what string, try func() error) error {
+	return c.retry(ctx, what, unexplainedFor, try)
+}
+
+// RetryInTransaction is Retry for a caller that has a surer cure for
+// UNKNOWN_SERVER_ERROR: to abort, and begin again.
+func (c *Cluster) RetryInTransaction(ctx context.Context, what string, try func() error) error {
+	return c.retry(ctx, what, 0, try)
+}
+
+func (c *Cluster) retry(ctx context.Context, what string, patience time.Duration, try func() error) error {
 	var run trouble
 	var last error
+	var unexplained time.Time // since when
 	for {
 		err := try()
 		if err == nil {
 			return nil
 		}
-		if !Retriable(err) {
+		if !errors.Is(err, kerr.UnknownServerError) {
+			unexplained = time.Time{}
+		} else if unexplained.IsZero() {
+			unexplained = time.Now()
+		}
+		if !Retriable(err) && (unexplained.IsZero() || time.Since(unexplained) >= patience) {
 			return fmt.Errorf("%s: %w", what, err)
 		}
 		if last == nil || ctx.Err() == nil {

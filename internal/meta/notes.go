@@ -1,8 +1,10 @@
 package meta
 
 import (
+	"cmp"
 	"context"
 	"encoding/json"
+	"errors"
 	"fmt"
 	"strconv"
 	"strings"
@@ -106,6 +108,16 @@ func (n *Notes) Add(key, value []byte) error {
 
 // ReadNotes reads the meta topic as far as it is stable.
 func ReadNotes(ctx context.Context, c *kafka.Cluster, topic *record.Topic) (notes Notes, err error) {
+	gaveUp := c.Retry(ctx, "read the meta topic", func() error {
+		if notes, err = readNotes(ctx, c, topic); errors.Is(err, kafka.ErrOutOfRange) {
+			return errors.New("its log has changed since its offsets were listed")
+		}
+		return nil
+	})
+	return notes, cmp.Or(gaveUp, err)
+}
+
+func readNotes(ctx context.Context, c *kafka.Cluster, topic *record.Topic) (notes Notes, err error) {
 	part := record.Partition{Topic: topic.Name}
 	ends, err := c.Offsets(ctx, kafka.Stable, part)
 	if err != nil || ends[part] == 0 {

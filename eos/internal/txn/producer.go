@@ -150,7 +150,7 @@ func (p *Producer) check(code int16, need kafka.Need) error {
 // ask sends a request to a coordinator until read accepts the response, or
 // returns an error that no retry can mend.
 func ask[R kmsg.Response](ctx context.Context, p *Producer, what string, to kafka.Coordinator, req kmsg.Request, read func(R) error) error {
-	return p.cluster.Retry(ctx, what, func() error {
+	return p.cluster.RetryInTransaction(ctx, what, func() error {
 		resp, sent, err := p.cluster.Transact(ctx, to, req)
 		if err != nil {
 			if sent {

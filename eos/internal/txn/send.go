@@ -38,7 +38,7 @@ func (p *Producer) Send(ctx context.Context, group string, logs []*record.Log) (
 		if group != "" && !p.options.V2 {
 			adding.Go(func() { addErr = p.addGroup(ctx, group) })
 		}
-		err := p.cluster.Retry(ctx, "produce records", func() error { return p.attempt(ctx, logs) })
+		err := p.cluster.RetryInTransaction(ctx, "produce records", func() error { return p.attempt(ctx, logs) })
 		adding.Wait()
 		if err = kafka.Worse(err, addErr); err != nil {
 			return err
