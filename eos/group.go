@@ -127,7 +127,7 @@ func (g *group) judge(err error) (cause string, _ error) {
 		return "lost", nil
 	case outdated(err):
 		return "group", nil
-	case errors.Is(err, kerr.InconsistentGroupProtocol):
+	case errors.Is(err, kerr.InconsistentGroupProtocol), errors.Is(err, meta.ErrForeign):
 		return "", fmt.Errorf("group %q has members that are not Weir's: stop them, or choose another --app-id: %w", g.rt.graph.App, err)
 	case errors.Is(err, kerr.InvalidSessionTimeout):
 		return "", fmt.Errorf("--session-timeout %s is outside the brokers' group.min.session.timeout.ms and group.max.session.timeout.ms: %w", g.rt.cfg.SessionTimeout, err)

@@ -131,13 +131,19 @@ func (g Grant) Encode(j Join) []byte {
 	return a.AppendTo(nil)
 }
 
+// ErrForeign means that the brokers made an assignment. They do so in a group of
+// Kafka 4's consumer protocol, which lets any member join.
+var ErrForeign = errors.New("the assignment was not made by Weir")
+
 // ParseGrant reads what Encode wrote. An empty assignment is the zero Grant.
 func ParseGrant(assignment []byte) (g Grant, err error) {
 	if len(assignment) == 0 {
 		return g, nil
 	}
 	var a kmsg.ConsumerMemberAssignment
-	if err = a.ReadFrom(assignment); err == nil {
+	if err = a.ReadFrom(assignment); err == nil && len(a.UserData) == 0 {
+		return g, ErrForeign
+	} else if err == nil {
 		err = json.Unmarshal(a.UserData, &g)
 	}
 	if err != nil {
