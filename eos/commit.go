@@ -60,7 +60,7 @@ type committer struct {
 func newCommitter(rt *Runtime) *committer {
 	c := &committer{
 		queue: queue{news: newNudge(), dirty: map[*runner]bool{}, awaited: map[*runner]bool{}},
-		rt:    rt, limit: rt.budget.pending / 2, warnings: rate.Sometimes{First: 3, Interval: 10 * time.Second},
+		rt:    rt, limit: rt.budget.round, warnings: rate.Sometimes{First: 3, Interval: 10 * time.Second},
 		backoff: &backoff.ExponentialBackOff{InitialInterval: 5 * time.Millisecond, Multiplier: 2, MaxInterval: time.Second},
 	}
 	for i := range c.producers {
@@ -131,7 +131,7 @@ func (c *committer) round(ctx context.Context, p *txn.Producer, view *membership
 	}
 	c.rt.point("committed")
 	c.remove(shares)
-	c.manifest, c.limit = nil, min(2*c.limit, c.rt.budget.pending/2)
+	c.manifest, c.limit = nil, min(2*c.limit, c.rt.budget.round)
 	c.backoff.Reset()
 	c.rt.applier.rounds <- committed{shares, ends, began, time.Now()}
 	return nil

@@ -70,13 +70,17 @@ type budget struct {
 	pending int64 // epochs that are open or not yet applied
 	fetched int64 // records read ahead
 	restore int64 // batches on their way from a changelog to Pebble
+	round   int64 // what one transaction takes, and so one batch for storage
 	unit    int   // what one record may emit and write
 }
+
+// maxBatch keeps a write far below what storage takes, however large the budget.
+const maxBatch = 64 << 20
 
 func divide(memory int64) budget {
 	share := func(percent int64) int64 { return memory / 100 * percent }
 	return budget{
 		storage: share(45), caches: share(20), pending: share(15), fetched: share(15), restore: share(5),
-		unit: int(min(max(memory/8, 4<<20), 256<<20)),
+		round: min(share(15)/2, maxBatch), unit: int(min(max(memory/8, 4<<20), 256<<20)),
 	}
 }

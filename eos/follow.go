@@ -186,7 +186,7 @@ func (f *follower) follow(ctx context.Context, forever bool) error {
 		err := f.write(ctx, func(batch *storage.Batch) (moved []*tail, err error) {
 			for _, t := range tails {
 				before := t.at
-				if err := t.read(batch, int(f.rt.budget.restore/restoreBatches/2)); err != nil {
+				if err := t.read(batch, int(min(f.rt.budget.restore/restoreBatches/2, maxBatch))); err != nil {
 					return moved, err
 				}
 				if more = more || t.reader.Peek() != nil; t.at != before {

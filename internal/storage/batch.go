@@ -88,7 +88,8 @@ func (b *Batch) Commit() error {
 		return b.db.Err()
 	}
 	if b.bytes > maxBatchBytes {
-		return fmt.Errorf("a batch of %d bytes exceeds the limit of %d; commit more often", b.bytes, maxBatchBytes)
+		// It is a fault like any other: a later batch would put its checkpoint past the hole.
+		return b.db.fail(fmt.Errorf("a batch of %d bytes exceeds the limit of %d", b.bytes, maxBatchBytes))
 	}
 	stores := slices.SortedFunc(maps.Values(b.stores), func(x, y *batchStore) int { return bytes.Compare(x.prefix, y.prefix) })
 	size := 64 * (1 + len(b.checkpoints))
