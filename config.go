@@ -57,7 +57,8 @@ type Config struct {
 	Standbys int
 
 	// CommitInterval is the least time between the starts of two transactions.
-	// A longer one spares the brokers and delays results. The default is 5 ms.
+	// A longer one spares the brokers and delays results, but no start, move or
+	// stop of a task. The default is 5 ms.
 	CommitInterval time.Duration
 	// SessionTimeout is how long a silent instance keeps its tasks, and how long
 	// a handler may delay the moving of its task. The default is 10 s.

@@ -24,7 +24,7 @@ const producers = 3
 // committer commits the work of all tasks, as a database does group commit.
 // Tasks work into epochs in memory, so no user code runs inside a transaction.
 // A round starts when there is work, the last round has ended and the commit
-// interval has passed:
+// interval has passed, which a task that opens or closes does not wait for:
 //
 //  1. Take sealed epochs, together with the membership that holds their tasks.
 //  2. Produce their outputs and changelog records, and check every result.
@@ -92,7 +92,11 @@ func (c *committer) run(ctx context.Context) error {
 		if err := c.await(ctx, nil, hasWork); err != nil {
 			return err
 		}
-		sleep(ctx, time.Until(next))
+		if wait := time.Until(next); wait > 0 {
+			if err := c.await(ctx, time.After(wait), func() bool { return c.hurried > 0 }); err != nil {
+				return err
+			}
+		}
 		began := time.Now()
 		p := c.producers[c.turn%producers]
 		if !p.Ready() {

@@ -25,6 +25,7 @@ type queue struct {
 	dirty   map[*runner]bool // have work in their open epoch
 	awaited map[*runner]bool // were asked to seal for the coming round
 	waiting []*runner        // have sealed epochs; the longest waiting is first
+	hurried int              // how many tasks can do nothing until theirs have committed
 }
 
 // share is one task's part in a round: its oldest sealed epochs.
@@ -68,6 +69,14 @@ func (q *queue) submit(r *runner, e *epoch) {
 	if len(q.awaited) == 0 {
 		q.news.send()
 	}
+}
+
+// hurry changes the number of tasks for whose sake rounds start without a pause.
+func (q *queue) hurry(by int) {
+	q.mu.Lock()
+	defer q.mu.Unlock()
+	q.hurried += by
+	q.news.send()
 }
 
 // forget drops the epochs of a task whose context has ended. No round takes it after.

@@ -268,6 +268,8 @@ func (r *runner) submit(e *task.Epoch) {
 // settle waits until every sealed epoch is applied, and reports whether that
 // came before the task was dropped.
 func (r *runner) settle() bool {
+	r.rt.committer.hurry(1)
+	defer r.rt.committer.hurry(-1)
 	for r.unapplied.Load() > 0 && r.ctx.Err() == nil {
 		<-r.wake
 	}
