@@ -2,6 +2,7 @@ package eos_test
 
 import (
 	"context"
+	"errors"
 	"fmt"
 	"math/rand/v2"
 	"net"
@@ -11,6 +12,7 @@ import (
 	"time"
 
 	"github.com/cockroachdb/pebble/v2/vfs"
+	"github.com/stretchr/testify/assert"
 	"github.com/stretchr/testify/require"
 	"github.com/twmb/franz-go/pkg/kerr"
 	"github.com/twmb/franz-go/pkg/kfake"
@@ -84,12 +86,16 @@ func TestOneOfTwoProcessesWithOneIdentityStops(t *testing.T) {
 }
 
 func TestAGroupOfPlainConsumersIsRefused(t *testing.T) {
-	anywhere(t, func(t *testing.T, l *ledger) {
-		l.send(1)
-		plain := l.kafka.Client(kgo.ConsumerGroup(l.ID), kgo.ConsumeTopics(l.in), kgo.DisableAutoCommit())
-		require.NoError(t, plain.PollFetches(t.Context()).Err())
-		refused(t, l.Add(), "not Weir's", "--app-id")
-	})
+	for protocol, opts := range map[string][]kgo.Opt{"classic": nil, "consumer": {kgo.ServerSideBalancer()}} {
+		t.Run(protocol, func(t *testing.T) {
+			anywhere(t, func(t *testing.T, l *ledger) {
+				l.send(1)
+				plain := l.kafka.Client(append(opts, kgo.ConsumerGroup(l.ID), kgo.ConsumeTopics(l.in), kgo.DisableAutoCommit())...)
+				require.NoError(t, plain.PollFetches(t.Context()).Err())
+				refused(t, l.Add(), "not Weir's", "--app-id")
+			})
+		})
+	}
 }
 
 func TestARestartedInstanceTakesItsTasksBackAtOnce(t *testing.T) {
@@ -331,6 +337,52 @@ func TestStoppingTakesAStatedTimeWhateverIsUnderWay(t *testing.T) {
 			})
 		})
 	}
+}
+
+func TestAHandlerThatIsStuckInAScanDoesNotHoldUpTheStop(t *testing.T) {
+	virtual(t, func(t *testing.T, l *ledger) {
+		in, release := l.Start(), make(chan struct{})
+		l.pass(1)
+		l.onRecord(func(c *processor.Context, _, _ string) error {
+			for range last.All(c) {
+				<-release
+			}
+			return nil
+		})
+		l.send(1)
+		time.Sleep(time.Second)
+		time.AfterFunc(time.Minute, func() { close(release) })
+		asked := time.Now()
+		require.NoError(t, in.Stop())
+		assert.LessOrEqual(t, time.Since(asked), in.Config.ShutdownTimeout, "in virtual time")
+
+		l.hook.Store(nil)
+		in = in.Crash().Start()
+		l.verify(in)
+		require.Zero(t, replayed(t, in), "the state has reached the disk")
+		<-release
+	})
+}
+
+func TestALongCommitIntervalDelaysNeitherAStartNorAMoveNorAStop(t *testing.T) {
+	virtual(t, func(t *testing.T, l *ledger) {
+		began := time.Now()
+		start := func() *apptest.Instance {
+			in := l.Add()
+			in.Config.CommitInterval = time.Minute
+			return in.Start().Await()
+		}
+		a := start()
+		l.send(2)
+		b := start()
+		l.balance(a, b)
+		l.send(2)
+		time.Sleep(time.Second)
+		require.NoError(t, errors.Join(a.Stop(), b.Stop()))
+		require.Less(t, time.Since(began), 30*time.Second, "in virtual time")
+		l.verify()
+		require.EqualValues(t, l.sent, l.handled.Load())
+	})
 }
 
 func TestAStuckHandlerHoldsUpOnlyTheMoveOfItsOwnTask(t *testing.T) {

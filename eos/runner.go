@@ -123,8 +123,10 @@ func (r *runner) run() {
 	}
 	r.rt.announce()
 	closed := make(chan struct{})
+	r.rt.working.Add(1)
 	go pprof.Do(r.ctx, pprof.Labels("weir.task", r.name), func(context.Context) {
 		defer close(closed)
+		defer r.rt.working.Add(-1)
 		defer r.closeInputs()
 		defer r.task.Close()
 		defer r.cancel()

@@ -49,6 +49,8 @@ type Runtime struct {
 
 	ran, up, wasReady, stopping, stopped atomic.Bool
 
+	working atomic.Int64 // goroutines of tasks, including any that were left behind
+
 	// state is held while storage and the positions that describe it change.
 	state    sync.RWMutex
 	watchers map[*watcher]bool
@@ -83,7 +85,7 @@ func (rt *Runtime) Run(ctx context.Context) (err error) {
 		return err
 	}
 	defer func() {
-		if closeErr := rt.db.Close(); err == nil {
+		if closeErr := rt.closeStorage(); err == nil {
 			err = closeErr
 		}
 	}()
@@ -204,6 +206,22 @@ func (rt *Runtime) openStorage() (*storage.DB, error) {
 		return nil, fmt.Errorf("remove the damaged state: %w", err)
 	}
 	return storage.Open(o)
+}
+
+// closeStorage does not wait for a handler that was left behind inside a scan.
+// That keeps the state directory locked until it returns.
+func (rt *Runtime) closeStorage() error {
+	if rt.working.Load() == 0 {
+		return rt.db.Close()
+	}
+	err, closed := rt.db.Flush(), make(chan error, 1)
+	go func() { closed <- rt.db.Close() }()
+	select {
+	case err = <-closed:
+	case <-time.After(rt.grace()):
+		rt.log.Warn("a handler that was left behind keeps the state directory locked")
+	}
+	return err
 }
 
 func (rt *Runtime) point(name string) {
