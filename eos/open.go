@@ -110,13 +110,13 @@ func (in *input) start(c meta.Committed, found bool) (int64, error) {
 	if in.source.Internal || part.Index >= rt.topics.firstSeen(part.Topic) {
 		at = task.Earliest
 	}
-	var err error
-	if _, opened := rt.topics.notes.Opened[part]; opened {
+	opened, err := rt.topics.opened(in.runner.ctx, part)
+	if opened {
 		rt.jumped(AllowMissingOffsets)
 		err = rt.cfg.refuse(AllowMissingOffsets,
 			fmt.Sprintf("the app has read %s before, but its offset is gone: offsets expire while an app is stopped (offsets.retention.minutes), and go with their group or topic", part),
 			"begin at the source's start position with the state as it is, which may repeat or skip records")
-	} else if at == task.Refuse {
+	} else if err == nil && at == task.Refuse {
 		err = rt.cfg.refuse(AllowMissingOffsets, fmt.Sprintf("%s has no committed offset, and its source is CommittedOnly", part), "begin at the earliest record")
 	}
 	if err != nil {

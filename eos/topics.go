@@ -1,6 +1,7 @@
 package eos
 
 import (
+	"cmp"
 	"context"
 	"encoding/hex"
 	"errors"
@@ -29,7 +30,9 @@ type topics struct {
 	first    map[string]*record.Topic
 	manifest *meta.Manifest
 
-	refreshing chan struct{} // has a value during a refresh
+	refreshing chan struct{} // has a value during a refresh, and guards the next two
+	recent     meta.Notes
+	recentAs   *txn.Member // the membership under which they were read
 
 	mu     sync.Mutex
 	known  map[string]*record.Topic
@@ -211,6 +214,27 @@ func (t *topics) tasks() map[string]int32 {
 	t.mu.Lock()
 	defer t.mu.Unlock()
 	return t.layout.Tasks
+}
+
+// opened reports whether an input partition has ever had an offset. Offsets
+// vanish only from an empty group, so the notes are read once in each
+// generation: those found at start miss what this very process has opened.
+func (t *topics) opened(ctx context.Context, part record.Partition) (bool, error) {
+	select {
+	case t.refreshing <- struct{}{}:
+		defer func() { <-t.refreshing }()
+	case <-ctx.Done():
+		return false, ctx.Err()
+	}
+	if member := t.rt.group.member.Load(); member != t.recentAs {
+		notes, err := meta.ReadNotes(ctx, t.rt.cluster, t.get(t.rt.graph.Meta))
+		if err = cmp.Or(err, notes.Interrupted()); err != nil {
+			return false, err
+		}
+		t.recent, t.recentAs = notes, member
+	}
+	_, opened := t.recent.Opened[part]
+	return opened, nil
 }
 
 // firstSeen returns how many partitions a topic had when the app first read it.
