@@ -2,6 +2,8 @@ package eos_test
 
 import (
 	"fmt"
+	"math/rand/v2"
+	"runtime"
 	"strings"
 	"sync/atomic"
 	"testing"
@@ -101,6 +103,33 @@ func TestACommitOfUnknownOutcomeIsNeitherLostNorDoubled(t *testing.T) {
 			})
 		})
 	}
+}
+
+func TestLeadersAndCoordinatorsThatMoveDuringCommitsAndAbortsCostNothing(t *testing.T) {
+	apptest.Virtual(t, func(t *testing.T, c *kafkatest.Cluster) {
+		l, aborts := newLedger(t, c, ""), new(atomic.Int64)
+		l.Build = func(b *topology.Builder) { l.chain(l.source(b).Repartition("again"), last) }
+		in, random := l.Add(), rand.New(rand.NewPCG(1, 2))
+		in.Config.Events.Abort = func(string) { aborts.Add(1) }
+		in.Config.Point = func(name string) {
+			if name == "applied" { // on another goroutine
+				return
+			}
+			switch random.IntN(4) {
+			case 0:
+				c.Fake.ShufflePartitionLeaders()
+			case 1:
+				c.Fake.RehashCoordinators()
+			}
+		}
+		in.Start().Await()
+		for range 10 {
+			c.Fake.Fault(kfake.Fault{Keys: []kmsg.Key{kmsg.TxnOffsetCommit}, Err: kerr.TransactionAbortable})
+			l.pass(1)
+		}
+		l.verify()
+		require.GreaterOrEqual(t, aborts.Load(), int64(10))
+	}, kfake.NumBrokers(3))
 }
 
 func TestAFailedProduceIsSentAgainWithoutRunningAHandlerTwice(t *testing.T) {
@@ -259,6 +288,22 @@ func TestAFailureStopsTheAppAfterCommittingWhatCameBefore(t *testing.T) {
 		in := l.Add().Start()
 		require.ErrorAs(t, in.Wait(), new(*processor.Failure))
 		require.Equal(t, []string{"k=>1"}, kafkatest.Pairs(l.kafka.ReadAll(l.out)))
+		l.hook.Store(nil)
+		l.verify(in.Start())
+	})
+}
+
+func TestAHandlerThatEndsItsGoroutineStopsTheApp(t *testing.T) {
+	virtual(t, func(t *testing.T, l *ledger) {
+		l.kafka.Produce(l.record("k", "1"))
+		l.onRecord(func(*processor.Context, string, string) error {
+			if l.handled.Load() < 3 {
+				runtime.Goexit()
+			}
+			return nil
+		})
+		in := l.Add().Start()
+		require.ErrorContains(t, in.Wait(), "runtime.Goexit")
 		l.hook.Store(nil)
 		l.verify(in.Start())
 	})

@@ -2,9 +2,12 @@ package eos_test
 
 import (
 	"fmt"
+	"sync/atomic"
+	"syscall"
 	"testing"
 	"time"
 
+	"github.com/cockroachdb/pebble/v2/vfs/errorfs"
 	"github.com/stretchr/testify/require"
 	"github.com/twmb/franz-go/pkg/kerr"
 	"github.com/twmb/franz-go/pkg/kfake"
@@ -72,6 +75,46 @@ func TestATaskThatReturnsSeesWhatWasWrittenMeanwhile(t *testing.T) {
 		l.send(2)
 		l.verify(a)
 		require.EqualValues(t, l.sent, l.handled.Load())
+	})
+}
+
+func TestALongRestoreLogsItsProgress(t *testing.T) {
+	virtual(t, func(t *testing.T, l *ledger) {
+		in := l.Start()
+		l.pass(1)
+		require.NoError(t, in.Stop())
+		open := l.ghost()
+		in.Wipe().Start()
+		time.Sleep(7 * time.Second)
+		progress := in.Logged("msg=restoring")
+		require.Len(t, progress, partitions)
+		require.Regexp(t, `store=last partition=\d offset=\d+ to=\d+ percent=\d+`, progress[0])
+		open.Abort()
+		l.verify(in)
+	})
+}
+
+func TestAFullDiskStopsTheAppWithTheReasonAndCostsNoRebuild(t *testing.T) {
+	virtual(t, func(t *testing.T, l *ledger) {
+		var full atomic.Bool
+		in := l.Add()
+		in.Config.FS = errorfs.Wrap(in.Disk, errorfs.InjectorFunc(func(op errorfs.Op) error {
+			if full.Load() && op.Kind == errorfs.OpFileWrite {
+				return syscall.ENOSPC
+			}
+			return nil
+		}))
+		in.Start().Await()
+		l.pass(2)
+		time.Sleep(5 * time.Second)
+		full.Store(true)
+		l.pass(1)
+		require.ErrorIs(t, in.Wait(), syscall.ENOSPC)
+		require.ErrorContains(t, in.Wait(), "free space")
+		full.Store(false)
+		l.send(1)
+		l.verify(in.Start())
+		require.Empty(t, in.Logged("rebuil"))
 	})
 }
 

@@ -117,7 +117,7 @@ func (r *runner) run() {
 		if reopens(err) {
 			sleep(r.ctx, time.Second)
 		} else if r.ctx.Err() == nil {
-			r.rt.fail(fmt.Errorf("open task %s: %w", r.name, err))
+			r.fail(fmt.Errorf("open task %s: %w", r.name, err))
 		}
 		return
 	}
@@ -130,12 +130,18 @@ func (r *runner) run() {
 		defer r.closeInputs()
 		defer r.task.Close()
 		defer r.cancel()
+		returned := false
+		defer func() {
+			if !returned {
+				r.rt.fail(fmt.Errorf("task %s: a step called runtime.Goexit, as testing's FailNow does: return an error instead", r.name))
+			}
+		}()
 		err := r.work()
-		if r.ctx.Err() != nil {
+		if returned = true; r.ctx.Err() != nil {
 			return
 		}
 		if err != nil {
-			r.rt.fail(err)
+			r.fail(err)
 		}
 		r.seal() // what came before a failure stands
 		r.settle()
@@ -145,6 +151,17 @@ func (r *runner) run() {
 	case <-closed:
 	case <-time.After(r.rt.grace()):
 		r.rt.log.Warn("a handler ignores its context and is left behind; nothing that it does will commit", "task", r.name)
+	}
+}
+
+// fail stops the instance, once that is known to hold the task still. What a
+// former owner runs into, such as input that its successor has trimmed, is no fault.
+func (r *runner) fail(err error) {
+	if !r.rt.group.current() {
+		r.rt.log.Warn("a task has failed, which stops the app unless another instance has taken it over", "task", r.name, "err", err)
+	}
+	if r.rt.changed.until(r.ctx, r.rt.group.current) && r.ctx.Err() == nil {
+		r.rt.fail(err)
 	}
 }
 

@@ -4,6 +4,7 @@ package apptest
 
 import (
 	"bytes"
+	"cmp"
 	"context"
 	"fmt"
 	"log/slog"
@@ -112,7 +113,7 @@ func (in *Instance) Start() *Instance {
 
 	in.Net, in.log = NewNetwork(in.app.cluster), new(logBuffer)
 	cfg, log, name := in.Config, in.log, in.Name
-	cfg.FS, cfg.Logger = in.Disk, slog.New(slog.NewTextHandler(log, nil))
+	cfg.FS, cfg.Logger = cmp.Or(cfg.FS, vfs.FS(in.Disk)), slog.New(slog.NewTextHandler(log, nil))
 	cfg.Kafka = append(append(in.app.cluster.Opts(), kgo.Dialer(in.Net.Dial)), cfg.Kafka...)
 	ctx, cancel := context.WithCancel(context.Background())
 	in.Runtime, in.cancel, in.done = eos.New(g, cfg), cancel, make(chan struct{})

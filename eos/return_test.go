@@ -1,0 +1,125 @@
+package eos_test
+
+import (
+	"fmt"
+	"testing"
+	"time"
+
+	"github.com/stretchr/testify/require"
+	"github.com/twmb/franz-go/pkg/kerr"
+	"github.com/twmb/franz-go/pkg/kfake"
+	"github.com/twmb/franz-go/pkg/kmsg"
+
+	"github.com/weirstream/weir/internal/apptest"
+	"github.com/weirstream/weir/topology"
+)
+
+// These tests are about an instance that was away while the world moved on.
+
+func TestAFormerOwnerDoesNotMournRecordsThatItsSuccessorHasTrimmed(t *testing.T) {
+	virtual(t, func(t *testing.T, l *ledger) {
+		l.Build = func(b *topology.Builder) { l.chain(l.source(b).Repartition("again"), last) }
+		former := l.Start()
+		l.pass(1)
+		former.Net.Cut()
+		l.Start()
+		l.pass(2)
+		time.Sleep(25 * time.Second)
+		require.Empty(t, l.kafka.ReadAll(l.ID+"-again-repartition"))
+
+		// Its fetches are answered before it hears from the coordinator.
+		slow := l.kafka.Fake.Fault(kfake.Fault{Keys: []kmsg.Key{kmsg.Heartbeat, kmsg.TxnOffsetCommit}, Err: kerr.CoordinatorLoadInProgress, Count: -1})
+		former.Net.Heal()
+		time.Sleep(2 * time.Second)
+		slow.Remove()
+		former.Await()
+		l.send(1)
+		l.verify()
+	})
+}
+
+func TestOffsetsThatExpireWhileAnInstanceIsCutOffAreRefused(t *testing.T) {
+	virtual(t, func(t *testing.T, l *ledger) {
+		l.Build = l.stateless
+		in := l.Start()
+		l.pass(1)
+		in.Net.Cut()
+		time.Sleep(2 * apptest.SessionTimeout)
+		l.loseOffsets()
+		in.Net.Heal()
+		time.Sleep(10 * time.Second)
+		require.Len(t, l.kafka.ReadAll(l.out), l.sent)
+		require.ErrorContains(t, in.Wait(), "--allow missing-offsets")
+	})
+}
+
+func TestARoundThatOutlastsARevokeOrAMissedJoinDoublesNothing(t *testing.T) {
+	for _, point := range points[:3] {
+		for _, missed := range []bool{false, true} {
+			t.Run(fmt.Sprintf("%s, missed join=%t", point, missed), func(t *testing.T) {
+				virtual(t, func(t *testing.T, l *ledger) {
+					slow, stalled, wake := l.Add(), make(chan struct{}), make(chan struct{})
+					slow.Config.Identity, slow.Config.TransactionTimeout = "slow", 10*time.Minute
+					arm, _ := trap(slow, point, func() {
+						close(stalled)
+						<-wake
+					})
+					slow.Start().Await()
+					l.pass(1)
+					arm()
+					l.send(2)
+					<-stalled
+					// Its heartbeats go on, so it stays a member.
+					joins := l.kafka.Fake.Fault(kfake.Fault{Keys: []kmsg.Key{kmsg.JoinGroup}, Err: kerr.CoordinatorLoadInProgress, Count: -1, When: func(r kmsg.Request) bool {
+						return missed && *r.(*kmsg.JoinGroupRequest).InstanceID == "slow"
+					}})
+					other := l.Add().Start()
+					l.send(2)
+					time.Sleep(4 * apptest.SessionTimeout)
+					joins.Remove()
+					time.Sleep(2 * time.Second)
+					if missed {
+						require.NotEmpty(t, slow.Logged("tasks lost"))
+					} else {
+						require.NotEmpty(t, slow.Logged("did not finish in time"))
+					}
+					close(wake)
+					l.balance(slow, other)
+					l.send(2)
+					l.verify(slow, other)
+				})
+			})
+		}
+	}
+}
+
+func TestAnOwnerThatFreezesBeforeItsFirstCommitCannotMoveTheStart(t *testing.T) {
+	for _, point := range points[:3] {
+		t.Run(point, func(t *testing.T) {
+			virtual(t, func(t *testing.T, l *ledger) {
+				l.from = []topology.Start{topology.Latest()}
+				zombie, stalled, wake := l.Add(), make(chan struct{}), make(chan struct{})
+				zombie.Config.TransactionTimeout = 10 * time.Minute
+				arm, _ := trap(zombie, point, func() {
+					zombie.Net.Cut()
+					close(stalled)
+					<-wake
+				})
+				// The first round has only the topology's note while no task can open.
+				closed := l.kafka.Fake.Fault(kfake.Fault{Keys: []kmsg.Key{kmsg.OffsetFetch}, Err: kerr.UnstableOffsetCommit, Count: -1})
+				zombie.Start()
+				l.kafka.Read(l.ID+"-weir-meta", 1)
+				arm()
+				closed.Remove()
+				<-stalled
+				heir := l.Start()
+				l.pass(2)
+				zombie.Net.Heal()
+				close(wake)
+				l.balance(zombie, heir)
+				l.send(2)
+				l.verify(zombie, heir)
+			})
+		})
+	}
+}
