@@ -66,9 +66,13 @@ func newLane(s *sink, t *task.Task, source *task.Source) *lane {
 	if source != s.source {
 		cell = "sql-replay"
 	}
+	topicID := base64.RawURLEncoding.EncodeToString(id[:])
+	if id == [16]byte{} { // the brokers have none, and lanes must not share a row
+		topicID = "name:" + source.Topic
+	}
 	return &lane{
 		sink: s, task: t, logger: t.Logger().With("sink", s.name, "topic", source.Topic),
-		ledger: ledger{s.db, t.Plan().App, s.name, base64.RawURLEncoding.EncodeToString(id[:]), source.Topic, t.Partition()},
+		ledger: ledger{s.db, t.Plan().App, s.name, topicID, source.Topic, t.Partition()},
 		queue:  queue{Cursor: cursor, stage: s.source.Name, topic: source.Topic, partition: t.Partition(), replay: source != s.source},
 		known:  t.Cell(cell), identity: int64(binary.BigEndian.Uint32(id[:])),
 		stored: unknown, seeking: unknown, limit: s.batchSize, confirmed: cursor.Committed(),
