@@ -8,7 +8,13 @@ import (
 	"context"
 	"errors"
 	"fmt"
+	"io"
+	"io/fs"
+	"os"
+	"path/filepath"
+	"sync"
 
+	"github.com/cockroachdb/pebble/v2/vfs"
 	"github.com/twmb/franz-go/pkg/kadm"
 	"github.com/twmb/franz-go/pkg/kerr"
 	"github.com/twmb/franz-go/pkg/kfake"
@@ -17,14 +23,18 @@ import (
 
 // Options configure a broker.
 type Options struct {
-	// Dir keeps topics and offsets for the next start. Without it they end with the broker.
+	// Dir keeps topics and offsets for the next start, and serves one broker at a
+	// time. Without it they end with the broker.
 	Dir string
 	// Port is its port on 127.0.0.1. Zero picks one.
 	Port int
 }
 
 // Broker is a running broker.
-type Broker struct{ cluster *kfake.Cluster }
+type Broker struct {
+	cluster *kfake.Cluster
+	unlock  func()
+}
 
 // Start starts a broker.
 func Start(o Options) (*Broker, error) {
@@ -33,14 +43,36 @@ func Start(o Options) (*Broker, error) {
 		// Its cleaner knows nothing of transactions, and would hide committed records.
 		kfake.BrokerConfigs(map[string]string{"log.cleaner.backoff.ms": "3153600000000"}),
 	}
+	unlock := func() {}
 	if o.Dir != "" {
-		opts = append(opts, kfake.DataDir(o.Dir))
+		lock, err := lockDir(o.Dir)
+		if err != nil {
+			return nil, fmt.Errorf("start the embedded broker: %w", err)
+		}
+		opts, unlock = append(opts, kfake.DataDir(o.Dir)), sync.OnceFunc(func() { _ = lock.Close() })
 	}
 	cluster, err := kfake.NewCluster(opts...)
 	if err != nil {
+		unlock()
 		return nil, fmt.Errorf("start the embedded broker: %w", err)
 	}
-	return &Broker{cluster}, nil
+	return &Broker{cluster, unlock}, nil
+}
+
+// lockDir keeps a second broker from writing over the first one's data.
+func lockDir(dir string) (io.Closer, error) {
+	dir, err := filepath.Abs(dir) // within one process, locks are told apart by their path
+	if err == nil {
+		err = os.MkdirAll(dir, 0o750)
+	}
+	if err != nil {
+		return nil, err
+	}
+	lock, err := vfs.Default.Lock(filepath.Join(dir, "broker.lock"))
+	if _, unwritable := errors.AsType[*fs.PathError](err); err != nil && !unwritable {
+		err = fmt.Errorf("directory %s is in use by another: %w", dir, err)
+	}
+	return lock, err
 }
 
 // Addr returns the broker's address.
@@ -62,4 +94,7 @@ func (b *Broker) CreateTopics(ctx context.Context, partitions int32, topics ...s
 }
 
 // Close stops the broker, and writes its data to Options.Dir.
-func (b *Broker) Close() { b.cluster.Close() }
+func (b *Broker) Close() {
+	b.cluster.Close()
+	b.unlock()
+}
