@@ -5,6 +5,7 @@ import (
 	"flag"
 	"fmt"
 	"log/slog"
+	"maps"
 	"math"
 	"os"
 	"path"
@@ -44,10 +45,10 @@ func parseFlags(fs *flag.FlagSet, args []string, cfg *Config) (*mainFlags, error
 	fs.BoolVar(&cfg.Topics.CheckOnly, "no-create-topics", cfg.Topics.CheckOnly, "only check the internal topics")
 	fs.Func("topic-setting", "`name=value` to create internal topics with; repeatable", func(s string) error {
 		name, value, ok := strings.Cut(s, "=")
-		if !ok {
+		if !ok || name == "" {
 			return errors.New("write it as name=value")
 		}
-		if cfg.Topics.Settings == nil {
+		if cfg.Topics.Settings = maps.Clone(cfg.Topics.Settings); cfg.Topics.Settings == nil {
 			cfg.Topics.Settings = map[string]string{}
 		}
 		cfg.Topics.Settings[name] = value
@@ -55,7 +56,9 @@ func parseFlags(fs *flag.FlagSet, args []string, cfg *Config) (*mainFlags, error
 	})
 	fs.Func("allow", "`refusals` to go past, with commas between: "+strings.Join(allowances, ", "), func(s string) error {
 		for a := range strings.SplitSeq(s, ",") {
-			cfg.Allow = append(cfg.Allow, Allowance(strings.TrimSpace(a)))
+			if a = strings.TrimSpace(a); a != "" {
+				cfg.Allow = append(cfg.Allow, Allowance(a))
+			}
 		}
 		return nil
 	})

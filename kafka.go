@@ -17,6 +17,7 @@ var refusedOptions = []struct{ name, why string }{
 	{"TransactionTimeout", "set Config.TransactionTimeout"},
 	{"FetchIsolationLevel", "input is always read with read_committed"},
 	{"ConsumerGroup", "the group is Config.AppID"},
+	{"ShareGroup", "the group is Config.AppID"},
 	{"ConsumeTopics", "the topology decides what is read"},
 	{"ConsumePartitions", "the topology decides what is read"},
 	{"ConsumeResetOffset", "give topology.From a start position"},
@@ -25,6 +26,7 @@ var refusedOptions = []struct{ name, why string }{
 	{"SessionTimeout", "set Config.SessionTimeout"},
 	{"AllowAutoTopicCreation", "a topic made by accident would have the wrong partitions and settings"},
 	{"RecordPartitioner", "use PartitionBy on the sink's topic"},
+	{"WithContext", "its end would cut off the last commit: pass the context to App.Run"},
 }
 
 // checkKafka finds the refused options by their effect on a client, which does not connect.
