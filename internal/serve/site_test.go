@@ -47,12 +47,12 @@ func text(name string) topology.Topic[string, string] {
 // the description that it serves.
 type site struct {
 	*weirtest.Driver
-	t       *testing.T
+	t       testing.TB
 	handler http.Handler
 	spec    *jsonschema.Compiler
 }
 
-func newSite(t *testing.T) *site {
+func newSite(t testing.TB) *site {
 	d := weirtest.New(t, func(b *topology.Builder) {
 		topology.TableFrom(b, texts, rows)
 		topology.TableFrom(b, located, points)

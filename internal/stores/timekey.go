@@ -34,8 +34,10 @@ func appendEscaped(dst, key []byte) []byte {
 // unescape returns the key of which b is the whole escaped form. It may share memory with b.
 func unescape(b []byte) ([]byte, bool) {
 	key, ok := bytes.CutSuffix(b, []byte{0, 1})
-	if bytes.IndexByte(key, 0) >= 0 {
+	if zeros := bytes.Count(key, []byte{0}); zeros > 0 {
+		escaped := len(key)
 		key = bytes.ReplaceAll(key, []byte{0, 0xff}, []byte{0})
+		ok = ok && len(key) == escaped-zeros
 	}
 	return key, ok
 }

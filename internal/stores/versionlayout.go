@@ -103,7 +103,7 @@ func appendVersion(dst []byte, from int64, value []byte) []byte {
 }
 
 func parseVersion(src []byte) (Version, error) {
-	if len(src) <= timeSize || src[timeSize] > 1 {
+	if len(src) <= timeSize || src[timeSize] > 1 || src[timeSize] == 0 && len(src) > timeSize+1 {
 		return Version{}, errLayout
 	}
 	v := Version{From: readTime(src), Until: Forever}
