@@ -21,10 +21,14 @@ import (
 // before the markers of its last transaction are written.
 const producers = 3
 
+// hurriedInterval is the most of the commit interval that a task which opens or
+// closes has to wait.
+const hurriedInterval = 5 * time.Millisecond
+
 // committer commits the work of all tasks, as a database does group commit.
 // Tasks work into epochs in memory, so no user code runs inside a transaction.
 // A round starts when there is work, the last round has ended and the commit
-// interval has passed, which a task that opens or closes does not wait for:
+// interval has passed:
 //
 //  1. Take sealed epochs, together with the membership that holds their tasks.
 //  2. Produce their outputs and changelog records, and check every result.
@@ -92,6 +96,7 @@ func (c *committer) run(ctx context.Context) error {
 		if err := c.await(ctx, nil, hasWork); err != nil {
 			return err
 		}
+		sleep(ctx, min(time.Until(next), hurriedInterval))
 		if wait := time.Until(next); wait > 0 {
 			if err := c.await(ctx, time.After(wait), func() bool { return c.hurried > 0 }); err != nil {
 				return err

@@ -125,7 +125,8 @@ func TestLeadersAndCoordinatorsThatMoveDuringCommitsAndAbortsCostNothing(t *test
 		in.Start().Await()
 		for range 10 {
 			c.Fake.Fault(kfake.Fault{Keys: []kmsg.Key{kmsg.TxnOffsetCommit}, Err: kerr.TransactionAbortable})
-			l.pass(1)
+			l.send(1)
+			time.Sleep(2 * time.Second) // a reader of ours would take kfake's moves for lost records
 		}
 		l.verify()
 		require.GreaterOrEqual(t, aborts.Load(), int64(10))

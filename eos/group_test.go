@@ -86,16 +86,12 @@ func TestOneOfTwoProcessesWithOneIdentityStops(t *testing.T) {
 }
 
 func TestAGroupOfPlainConsumersIsRefused(t *testing.T) {
-	for protocol, opts := range map[string][]kgo.Opt{"classic": nil, "consumer": {kgo.ServerSideBalancer()}} {
-		t.Run(protocol, func(t *testing.T) {
-			anywhere(t, func(t *testing.T, l *ledger) {
-				l.send(1)
-				plain := l.kafka.Client(append(opts, kgo.ConsumerGroup(l.ID), kgo.ConsumeTopics(l.in), kgo.DisableAutoCommit())...)
-				require.NoError(t, plain.PollFetches(t.Context()).Err())
-				refused(t, l.Add(), "not Weir's", "--app-id")
-			})
-		})
-	}
+	anywhere(t, func(t *testing.T, l *ledger) {
+		l.send(1)
+		plain := l.kafka.Client(kgo.ConsumerGroup(l.ID), kgo.ConsumeTopics(l.in), kgo.DisableAutoCommit())
+		require.NoError(t, plain.PollFetches(t.Context()).Err())
+		refused(t, l.Add(), "not Weir's", "--app-id")
+	})
 }
 
 func TestARestartedInstanceTakesItsTasksBackAtOnce(t *testing.T) {

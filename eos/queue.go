@@ -71,7 +71,7 @@ func (q *queue) submit(r *runner, e *epoch) {
 	}
 }
 
-// hurry changes the number of tasks for whose sake rounds start without a pause.
+// hurry changes the number of tasks for whose sake a long commit interval is cut short.
 func (q *queue) hurry(by int) {
 	q.mu.Lock()
 	defer q.mu.Unlock()
