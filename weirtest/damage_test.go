@@ -90,6 +90,9 @@ func FuzzDamage(f *testing.F) {
 		r.Key, r.Value = damage(r.Key, keyCut, keyMask), damage(r.Value, valueCut, valueMask)
 		topic.append(0, r)
 		d.Crash()
+		for d.Err() == nil && len(d.Calls()) > 0 {
+			d.Calls()[0].Finish()
+		}
 		d.feed(time.Second, 2*time.Minute, 3*time.Hour)
 		if err := d.Err(); err != nil {
 			require.NotContains(t, err.Error(), "panic")
