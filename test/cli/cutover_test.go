@@ -75,7 +75,12 @@ func (d deployment) hasOpenTransaction(topic string) bool {
 	require.NoError(d.t, err)
 	ends, err := d.cluster.Admin().ListEndOffsets(d.t.Context(), topic)
 	require.NoError(d.t, err)
-	return stable[topic][0].Offset < ends[topic][0].Offset
+	for p, end := range ends[topic] { // Kafka Streams may stay on one partition for long
+		if stable[topic][p].Offset < end.Offset {
+			return true
+		}
+	}
+	return false
 }
 
 // The steps of docs/cli.md, on a store that has been made wrong.

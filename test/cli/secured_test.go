@@ -51,6 +51,7 @@ func startSecured(t *testing.T) secured {
 	}
 	sh.run("../../scripts/kafka", "start", "1", "2",
 		fmt.Sprintf("listeners=PLAINTEXT://%s,SASL_SSL://%s,SSL://%s,CONTROLLER://%s", at[0], at[1], at[2], at[3]), "controller.quorum.voters=1@"+at[3],
+		"listener.security.protocol.map=PLAINTEXT:PLAINTEXT,SASL_SSL:SASL_SSL,SSL:SSL,CONTROLLER:PLAINTEXT",
 		"authorizer.class.name=org.apache.kafka.metadata.authorizer.StandardAuthorizer", "super.users=User:ANONYMOUS",
 		"ssl.keystore.type=PEM", "ssl.keystore.location="+k.ca.Issue("broker").File,
 		"ssl.truststore.type=PEM", "ssl.truststore.location="+k.ca.CertFile, "listener.name.ssl.ssl.client.auth=required",
