@@ -45,6 +45,16 @@ func TestCheckAnApp(t *testing.T) {
 	})
 }
 
+// Kafka accepts every authorized heartbeat while it loads a group, as on a new cluster.
+func TestCheckTakesAnAcceptedHeartbeatForPermission(t *testing.T) {
+	withFakeShop(t, func(t *testing.T, s *shop) {
+		s.cluster.Fake.ControlKey(kmsg.Heartbeat.Int16(), func(req kmsg.Request) (kmsg.Response, error, bool) {
+			return req.ResponseKind(), nil, true
+		})
+		require.Empty(t, s.problems(exitOK, "--file", s.needs()))
+	})
+}
+
 func TestCheckACluster(t *testing.T) {
 	old := kversion.Stable()
 	old.SetMaxKeyVersion(kmsg.TxnOffsetCommit.Int16(), 2)

@@ -100,7 +100,7 @@ func (f *lineFormat) parse(line []byte) (r *kgo.Record, err error) {
 		return r, nil
 	}
 	if err := json.Unmarshal(r.Value, new(json.RawMessage)); err != nil {
-		return nil, fmt.Errorf("it is not one JSON value: %w", err)
+		return nil, fmt.Errorf("it is not one JSON value: %w; write a whole value on each line, as `jq -c` does", err)
 	}
 	if r.Value = bytes.TrimSpace(r.Value); f.keyField != "" {
 		r.Key, err = keyOf(r.Value, f.keyField)

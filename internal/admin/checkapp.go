@@ -172,14 +172,15 @@ func (k *checker) granted(ctx context.Context, acl needs.ACL, details topicDetai
 		}
 		operations = details[acl.Name].AuthorizedOperations
 	case needs.OnGroup:
-		// A heartbeat of no member changes nothing, and is authorized like a join.
+		// A heartbeat of no member changes nothing, and is authorized like a join. A
+		// coordinator that is still loading the group accepts any that is authorized.
 		req := kmsg.NewPtrHeartbeatRequest()
 		req.Group, req.MemberID = acl.Name, "weir-check"
 		err = k.kafka.Retry(ctx, "try the group", func() error {
 			_, err := meta.Ask(ctx, k.kafka, acl.Name, req, func(r *kmsg.HeartbeatResponse) int16 { return r.ErrorCode })
 			return err
 		})
-		if errors.Is(err, kerr.UnknownMemberID) || errors.Is(err, kerr.GroupIDNotFound) {
+		if err == nil || errors.Is(err, kerr.UnknownMemberID) || errors.Is(err, kerr.GroupIDNotFound) {
 			operations, err = 1<<kadm.OpRead, nil
 		}
 	case needs.OnTransaction:
