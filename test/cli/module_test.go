@@ -11,7 +11,7 @@ import (
 	"github.com/weirstream/weir/internal/rig"
 )
 
-// The module gets the checkout's last commit, as it would from any git host.
+// The module gets a commit of the working tree, as it would from any git host.
 func TestStarterAppInAModuleOfItsOwn(t *testing.T) {
 	t.Parallel()
 	root, err := rig.Root(t.Context())
@@ -20,12 +20,17 @@ func TestStarterAppInAModuleOfItsOwn(t *testing.T) {
 		"GIT_CONFIG_GLOBAL="+filepath.Join(t.TempDir(), "gitconfig"), "GIT_ALLOW_PROTOCOL=file", "GOWORK=off", "WEIR_BROKERS=",
 		"GOPRIVATE=github.com/weirstream",
 	)
-	sh.run("git", "config", "--global", "url.file://"+root+".insteadOf", "https://github.com/weirstream/weir")
+	host := filepath.Join(t.TempDir(), "weir.git")
+	sh.run("git", "init", "--bare", "--initial-branch=main", host)
+	git := sh.with("GIT_DIR="+host, "GIT_WORK_TREE="+root)
+	git.run("git", "add", "--all")
+	git.run("git", "-c", "user.name=test", "-c", "user.email=test@example.com", "commit", "--message=all")
+	sh.run("git", "config", "--global", "url.file://"+host+".insteadOf", "https://github.com/weirstream/weir")
 
 	sh.weir("new", "shop")
 	sh.dir = filepath.Join(sh.dir, "shop")
 	sh.run("go", "mod", "tidy")
-	commit := shell{t: t}.run("git", "rev-parse", "HEAD")
+	commit := git.run("git", "rev-parse", "HEAD")
 	require.Contains(t, sh.run("go", "mod", "download", "-json", "github.com/weirstream/weir"), commit[:12])
 	sh.run("go", "test")
 	printed := sh.run("go", "run", ".")
