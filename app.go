@@ -10,7 +10,7 @@ import (
 	"errors"
 	"net/http"
 
-	"github.com/weirstream/weir/eos"
+	"github.com/weirstream/weir/internal/eos"
 	"github.com/weirstream/weir/internal/graph"
 	"github.com/weirstream/weir/internal/serve"
 	"github.com/weirstream/weir/query"

@@ -17,7 +17,7 @@ import (
 	"github.com/twmb/franz-go/pkg/kgo"
 	"go.opentelemetry.io/otel/trace"
 
-	"github.com/weirstream/weir/eos"
+	"github.com/weirstream/weir/internal/eos"
 )
 
 // Config configures one instance of an app. Brokers and AppID are required, and

@@ -6,8 +6,8 @@ import (
 	"sync/atomic"
 	"time"
 
-	"github.com/weirstream/weir/eos"
 	"github.com/weirstream/weir/internal/console"
+	"github.com/weirstream/weir/internal/eos"
 	"github.com/weirstream/weir/internal/graph"
 	"github.com/weirstream/weir/internal/metrics"
 	"github.com/weirstream/weir/internal/monitor"

@@ -21,7 +21,7 @@ import (
 	"github.com/twmb/franz-go/pkg/kfake"
 	"github.com/twmb/franz-go/pkg/kgo"
 
-	"github.com/weirstream/weir/eos"
+	"github.com/weirstream/weir/internal/eos"
 	"github.com/weirstream/weir/internal/graph"
 	"github.com/weirstream/weir/internal/kafkatest"
 	"github.com/weirstream/weir/topology"

@@ -10,7 +10,7 @@ import (
 
 	"github.com/stretchr/testify/require"
 
-	"github.com/weirstream/weir/eos"
+	"github.com/weirstream/weir/internal/eos"
 	"github.com/weirstream/weir/query"
 	"github.com/weirstream/weir/serde"
 	"github.com/weirstream/weir/state"

@@ -18,12 +18,12 @@ import (
 // withoutFence commits as no member at all, and aborts nobody's transactions.
 var withoutFence = program("orders-without-fence", "./examples/orders",
 	rig.Mutation{
-		File: "eos/commit.go",
+		File: "internal/eos/commit.go",
 		Line: "member := view.member // the fence",
 		With: "member := txn.Member{Group: view.member.Group, Generation: -1}",
 	},
 	rig.Mutation{
-		File: "eos/sweep.go",
+		File: "internal/eos/sweep.go",
 		Line: "for _, id := range dead { // abort what the dead left open",
 		With: "for _, id := range dead[:0] {",
 	},

@@ -24,23 +24,23 @@ type safeguard struct {
 }
 
 const (
-	runtime  = "./eos"
-	producer = "./eos/internal/txn"
+	runtime  = "./internal/eos"
+	producer = "./internal/txn"
 )
 
 var safeguards = []safeguard{
 	{
-		"the fence", "eos/commit.go", "err = p.Offsets(ctx, member, offsets)",
+		"the fence", "internal/eos/commit.go", "err = p.Offsets(ctx, member, offsets)",
 		"if OFF { member = txn.Member{Group: member.Group, Generation: -1} }; LINE",
 		runtime, "TestAnOwnerThatStallsInACommitAddsNothingAfterItsSuccessor",
 	},
 	{
-		"the membership snapshot", "eos/commit.go", "member := view.member // the fence",
+		"the membership snapshot", "internal/eos/commit.go", "member := view.member // the fence",
 		"c.mu.Lock(); if OFF && c.view != nil { view = c.view }; c.mu.Unlock(); LINE",
 		runtime, "TestAnOwnerThatStallsInACommitAddsNothingAfterItsSuccessor",
 	},
 	{
-		"the new epoch after an unanswered request", "eos/internal/txn/producer.go", "func (p *Producer) unanswered() {",
+		"the new epoch after an unanswered request", "internal/txn/producer.go", "func (p *Producer) unanswered() {",
 		"LINE if OFF { return }",
 		producer, "TestARequestHeldInTheNetworkCannotActOnALaterTransaction",
 	},
@@ -50,12 +50,12 @@ var safeguards = []safeguard{
 		runtime, "TestLagReachesZeroPastMarkersAndAbortedRecords",
 	},
 	{
-		"the restore target", "eos/open.go", "if err := r.restore.begin(r.ctx, tails, kafka.End); err != nil {",
+		"the restore target", "internal/eos/open.go", "if err := r.restore.begin(r.ctx, tails, kafka.End); err != nil {",
 		"if err := r.restore.begin(r.ctx, tails, map[bool]int64{false: kafka.End, true: kafka.Stable}[OFF]); err != nil {",
 		runtime, "TestRestoreWaitsForWhatLiesBehindAnOpenTransaction",
 	},
 	{
-		"the check of produce results", "eos/internal/txn/send.go", "case result.ErrorCode == 0:",
+		"the check of produce results", "internal/txn/send.go", "case result.ErrorCode == 0:",
 		"case result.ErrorCode != 0 && OFF: p.acknowledge(part, 0); return nil; LINE",
 		runtime, "TestAFailedProduceIsSentAgainWithoutRunningAHandlerTwice",
 	},
@@ -65,7 +65,7 @@ var safeguards = []safeguard{
 		runtime, "TestAFailedRecordLeavesNeitherStateNorOutput",
 	},
 	{
-		"the topic ID check", "eos/follow.go", "case at.TopicID != topic.ID || topic.ID == [16]byte{}:",
+		"the topic ID check", "internal/eos/follow.go", "case at.TopicID != topic.ID || topic.ID == [16]byte{}:",
 		"case OFF && at.TopicID != [16]byte{}: return \"\"; LINE",
 		runtime, "TestStateOfAnotherChangelogIsNeverServed",
 	},

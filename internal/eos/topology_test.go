@@ -10,8 +10,8 @@ import (
 	"github.com/twmb/franz-go/pkg/kfake"
 	"github.com/twmb/franz-go/pkg/kmsg"
 
-	"github.com/weirstream/weir/eos"
 	"github.com/weirstream/weir/internal/apptest"
+	"github.com/weirstream/weir/internal/eos"
 	"github.com/weirstream/weir/internal/kafkatest"
 	"github.com/weirstream/weir/serde"
 	"github.com/weirstream/weir/state"

@@ -9,10 +9,10 @@ import (
 	"github.com/twmb/franz-go/pkg/kfake"
 	"github.com/twmb/franz-go/pkg/kmsg"
 
-	"github.com/weirstream/weir/eos/internal/txn"
 	"github.com/weirstream/weir/internal/kafka"
 	"github.com/weirstream/weir/internal/meta"
 	"github.com/weirstream/weir/internal/record"
+	"github.com/weirstream/weir/internal/txn"
 )
 
 // refuseOffsets gives kfake a limit that Kafka has by default.

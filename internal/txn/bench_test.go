@@ -8,9 +8,9 @@ import (
 
 	"github.com/stretchr/testify/require"
 
-	"github.com/weirstream/weir/eos/internal/txn"
 	"github.com/weirstream/weir/internal/kafkatest"
 	"github.com/weirstream/weir/internal/record"
+	"github.com/weirstream/weir/internal/txn"
 )
 
 // BenchmarkRound times whole transactions, with three producers taking turns

@@ -1,6 +1,5 @@
 // Package eos runs a topology exactly once: it joins the group, opens tasks,
-// restores their state and commits their work. Apps reach it through package
-// weir; its names are not part of the API that releases keep.
+// restores their state and commits their work.
 //
 // The protocol is in commit.go. Around it:
 //

@@ -6,9 +6,9 @@ import (
 	"strings"
 	"time"
 
-	"github.com/weirstream/weir/eos/internal/txn"
 	"github.com/weirstream/weir/internal/kafka"
 	"github.com/weirstream/weir/internal/meta"
+	"github.com/weirstream/weir/internal/txn"
 )
 
 // sweeper aborts the transactions that dead instances left open. Until they

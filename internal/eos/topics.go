@@ -12,12 +12,12 @@ import (
 	"sync"
 	"time"
 
-	"github.com/weirstream/weir/eos/internal/txn"
 	"github.com/weirstream/weir/internal/graph"
 	"github.com/weirstream/weir/internal/kafka"
 	"github.com/weirstream/weir/internal/meta"
 	"github.com/weirstream/weir/internal/record"
 	"github.com/weirstream/weir/internal/task"
+	"github.com/weirstream/weir/internal/txn"
 )
 
 // topics is what the instance knows of the topics that it uses.

@@ -11,8 +11,8 @@ import (
 	"github.com/stretchr/testify/require"
 	"github.com/twmb/franz-go/pkg/kmsg"
 
-	"github.com/weirstream/weir/eos/internal/txn"
 	"github.com/weirstream/weir/internal/kafka"
+	"github.com/weirstream/weir/internal/txn"
 )
 
 // prepare does all of round n but its commit.

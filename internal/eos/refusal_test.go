@@ -7,8 +7,8 @@ import (
 	"github.com/stretchr/testify/require"
 	"github.com/twmb/franz-go/pkg/kadm"
 
-	"github.com/weirstream/weir/eos"
 	"github.com/weirstream/weir/internal/apptest"
+	"github.com/weirstream/weir/internal/eos"
 	"github.com/weirstream/weir/internal/kafkatest"
 	"github.com/weirstream/weir/serde"
 	"github.com/weirstream/weir/state"

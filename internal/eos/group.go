@@ -13,8 +13,8 @@ import (
 	"github.com/twmb/franz-go/pkg/kmsg"
 	"golang.org/x/time/rate"
 
-	"github.com/weirstream/weir/eos/internal/txn"
 	"github.com/weirstream/weir/internal/meta"
+	"github.com/weirstream/weir/internal/txn"
 )
 
 // group keeps the instance a member of the app's group, by the classic protocol.

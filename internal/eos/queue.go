@@ -6,7 +6,7 @@ import (
 	"sync"
 	"time"
 
-	"github.com/weirstream/weir/eos/internal/txn"
+	"github.com/weirstream/weir/internal/txn"
 )
 
 // sealWait is how long a round waits for a task to seal. One that is inside a

@@ -11,10 +11,10 @@ import (
 	"golang.org/x/sync/errgroup"
 	"golang.org/x/time/rate"
 
-	"github.com/weirstream/weir/eos/internal/txn"
 	"github.com/weirstream/weir/internal/kafka"
 	"github.com/weirstream/weir/internal/meta"
 	"github.com/weirstream/weir/internal/record"
+	"github.com/weirstream/weir/internal/txn"
 )
 
 // producers take turns, because the brokers hold back one that begins again
