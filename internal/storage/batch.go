@@ -99,7 +99,7 @@ func (b *Batch) Commit() error {
 			size += len(s.prefix) + int(w.end-w.start) + pebbleOverhead
 		}
 	}
-	return b.db.write(size, func(to *pebble.Batch) error {
+	return writeBatch(b.db, size, func(to *pebble.Batch) error {
 		var key, value []byte
 		for id, c := range b.checkpoints {
 			key, value = appendID(key[:0], checkpointTag, id), appendCheckpoint(value[:0], c)

@@ -13,7 +13,7 @@ const maxIdleCursors = 16
 // because each one pins memtables and files, and an idle user would never let go.
 type cursor struct {
 	db           *DB
-	iter         *pebble.Iterator
+	iter         hidden
 	generation   uint64
 	private      bool // reads a snapshot, and is not lent again
 	bounded      bool
@@ -36,10 +36,10 @@ func (db *DB) cursor() (*cursor, error) {
 	}
 	c := &cursor{db: db, generation: db.generation}
 	db.mu.Unlock()
-	return c.open(db.pebble)
+	return openCursor(c, engine(db))
 }
 
-func (c *cursor) open(from pebble.Reader) (_ *cursor, err error) {
+func openCursor(c *cursor, from pebble.Reader) (_ *cursor, err error) {
 	if c.iter, err = from.NewIter(&pebble.IterOptions{UseL6Filters: true}); err != nil {
 		defer c.db.calls.Done()
 		return nil, c.db.fail(err)
@@ -57,7 +57,7 @@ func (c *cursor) release() {
 	}
 	db.mu.Unlock()
 	if !reuse {
-		_ = db.fail(c.iter.Close())
+		_ = db.fail(iterator(c).Close())
 	}
 }
 
@@ -68,18 +68,18 @@ func (db *DB) retireCursors() {
 	db.generation++
 	db.mu.Unlock()
 	for _, c := range idle {
-		_ = db.fail(c.iter.Close())
+		_ = db.fail(iterator(c).Close())
 	}
 }
 
 // find moves to the key prefix+key, and says if it exists.
 func (c *cursor) find(prefix, key []byte) bool {
 	if c.bounded {
-		c.iter.SetBounds(nil, nil)
+		iterator(c).SetBounds(nil, nil)
 		c.bounded = false
 	}
 	c.lower = append(append(c.lower[:0], prefix...), key...)
-	return c.iter.SeekPrefixGE(c.lower)
+	return iterator(c).SeekPrefixGE(c.lower)
 }
 
 // get returns the value under prefix+key, valid until the cursor moves, or nil.
@@ -93,30 +93,30 @@ func (c *cursor) get(prefix, key []byte) (value []byte, timestamp int64, err err
 func (c *cursor) first(prefix, from, to []byte, reverse bool) bool {
 	c.lower = append(append(c.lower[:0], prefix...), from...)
 	c.upper = appendBound(c.upper[:0], prefix, to)
-	c.iter.SetBounds(c.lower, c.upper)
+	iterator(c).SetBounds(c.lower, c.upper)
 	c.bounded = true
 	if reverse {
-		return c.iter.Last()
+		return iterator(c).Last()
 	}
-	return c.iter.First()
+	return iterator(c).First()
 }
 
 func (c *cursor) next(reverse bool) bool {
 	if reverse {
-		return c.iter.Prev()
+		return iterator(c).Prev()
 	}
-	return c.iter.Next()
+	return iterator(c).Next()
 }
 
 // entry returns what a move arrived at, given the move's result. Its Value is
 // nil if there was nothing.
 func (c *cursor) entry(found bool, prefix []byte) (e Entry, err error) {
 	if !found {
-		return Entry{}, c.db.fail(c.iter.Error())
+		return Entry{}, c.db.fail(iterator(c).Error())
 	}
-	stored, err := c.iter.ValueAndErr()
+	stored, err := iterator(c).ValueAndErr()
 	if err == nil {
-		key := c.iter.Key()
+		key := iterator(c).Key()
 		e.Key = key[len(prefix):len(key):len(key)]
 		e.Value, e.Timestamp, err = parseValue(stored)
 	}

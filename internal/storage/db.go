@@ -36,7 +36,7 @@ type DB struct {
 	name      string
 	dir       *directory
 	guard     *guard
-	pebble    *pebble.DB
+	pebble    hidden
 	log       *slog.Logger
 	transient bool // whether the data ends with Close
 
@@ -132,12 +132,12 @@ func (db *DB) shutDown() {
 	db.calls.Wait()
 	db.retireCursors()
 	for s := range db.snapshots {
-		_ = db.fail(s.pebble.Close())
+		_ = db.fail(snapshot(s).Close())
 	}
 	if db.Err() == nil && !db.transient {
 		_ = db.flush()
 	}
-	if err := db.fail(db.pebble.Close()); errors.Is(err, ErrCorrupt) {
+	if err := db.fail(engine(db).Close()); errors.Is(err, ErrCorrupt) {
 		// Opening does not read every block, and would miss this damage.
 		if err := db.dir.write(damagedName, err.Error()); err != nil {
 			db.log.Warn("cannot mark the stores as damaged", "error", err)
@@ -166,7 +166,7 @@ func (db *DB) Flush() error {
 }
 
 func (db *DB) flush() error {
-	done, err := db.pebble.AsyncFlush()
+	done, err := engine(db).AsyncFlush()
 	if err == nil {
 		select {
 		case <-done:
@@ -176,15 +176,15 @@ func (db *DB) flush() error {
 	return db.fail(err)
 }
 
-// write commits what fill puts in a batch of about size bytes. Nothing else
+// writeBatch commits what fill puts in a batch of about size bytes. Nothing else
 // may change the database: Pebble's ingestion and excision can overtake batches
 // in a crash.
-func (db *DB) write(size int, fill func(*pebble.Batch) error) error {
+func writeBatch(db *DB, size int, fill func(*pebble.Batch) error) error {
 	if err := db.enter(); err != nil {
 		return err
 	}
 	defer db.calls.Done()
-	b := db.pebble.NewBatchWithSize(size)
+	b := engine(db).NewBatchWithSize(size)
 	err := fill(b)
 	if err == nil {
 		err = b.Commit(pebble.NoSync)
@@ -202,7 +202,7 @@ func (db *DB) Drop(id ID) error {
 	if err := db.Scan(id, nil, nil, false, func(Entry) bool { empty = false; return false }); err != nil {
 		return err
 	}
-	return db.write(0, func(b *pebble.Batch) error {
+	return writeBatch(db, 0, func(b *pebble.Batch) error {
 		if err := b.Delete(appendID(nil, checkpointTag, id), nil); err != nil || empty {
 			return err
 		}
@@ -219,7 +219,7 @@ func (db *DB) DiskUsage(id ID) int64 {
 	}
 	defer db.calls.Done()
 	prefix := appendID(nil, dataTag, id)
-	size, err := db.pebble.EstimateDiskUsage(prefix, appendBound(nil, prefix, nil))
+	size, err := engine(db).EstimateDiskUsage(prefix, appendBound(nil, prefix, nil))
 	if db.fail(err) != nil {
 		return 0
 	}
@@ -232,6 +232,6 @@ func (db *DB) MemoryUsage() int64 {
 		return 0
 	}
 	defer db.calls.Done()
-	m := db.pebble.Metrics()
+	m := engine(db).Metrics()
 	return int64(m.MemTable.Size+m.MemTable.ZombieSize) + m.BlockCache.Size
 }

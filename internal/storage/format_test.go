@@ -17,7 +17,7 @@ func TestFormatOneIsAsDocumented(t *testing.T) {
 	b.Put(id, Entry{[]byte("k"), []byte("v"), 100})
 	b.SetCheckpoint(id, Checkpoint{TopicID: [16]byte{0: 0xaa, 15: 0xbb}, Offset: 7, Fresh: 9})
 	require.NoError(t, b.Commit())
-	iter, err := db.pebble.NewIter(nil)
+	iter, err := engine(db).NewIter(nil)
 	require.NoError(t, err)
 	stored := map[string]string{}
 	for iter.First(); iter.Valid(); iter.Next() {
@@ -28,7 +28,7 @@ func TestFormatOneIsAsDocumented(t *testing.T) {
 		"63" + "0173" + "00000102" + "00":        "aa0000000000000000000000000000bb" + "0000000000000007" + "0000000000000009",
 		"64" + "0173" + "00000102" + "00" + "6b": "c801" + "76",
 	}, stored)
-	require.EqualValues(t, 24, db.pebble.FormatMajorVersion())
+	require.EqualValues(t, 24, engine(db).FormatMajorVersion())
 	text, err := db.dir.read(formatName)
 	require.NoError(t, err)
 	require.Equal(t, "1\n", text)
@@ -38,7 +38,7 @@ func TestStoredBytesThatDoNotDecodeAreDamage(t *testing.T) {
 	id := historyIDs[0]
 	for _, key := range [][]byte{appendID(nil, dataTag, id), appendID(nil, checkpointTag, id), {checkpointTag}} {
 		db := mustOpen(t, on(vfs.NewMem()))
-		require.NoError(t, db.write(0, func(b *pebble.Batch) error { return b.Set(key, nil, nil) }))
+		require.NoError(t, writeBatch(db, 0, func(b *pebble.Batch) error { return b.Set(key, nil, nil) }))
 		_, err := history{}.check(t, db)
 		require.ErrorIs(t, err, ErrCorrupt)
 	}

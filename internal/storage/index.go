@@ -18,7 +18,7 @@ const (
 // since a scan finds them in the database.
 type index struct {
 	table *table
-	tree  *btree.BTreeG[uint32]
+	tree  hidden
 	probe []byte
 }
 
@@ -42,8 +42,8 @@ func (x *index) key(n uint32) []byte {
 	return x.table.key(&x.table.rows[n])
 }
 
-func (x *index) add(n uint32)    { x.tree.Set(n) }
-func (x *index) remove(n uint32) { x.tree.Delete(n) }
+func (x *index) add(n uint32)    { ordered(x).Set(n) }
+func (x *index) remove(n uint32) { ordered(x).Delete(n) }
 
 // walk visits the rows in [from, to) until visit returns false.
 func (x *index) walk(from, to []byte, reverse bool, visit func(key []byte, r *row) bool) {
@@ -57,12 +57,12 @@ func (x *index) walk(from, to []byte, reverse bool, visit func(key []byte, r *ro
 	switch {
 	case !reverse:
 		x.probe = from
-		x.tree.Ascend(probeRow, step)
+		ordered(x).Ascend(probeRow, step)
 	case to == nil:
-		x.tree.Reverse(step)
+		ordered(x).Reverse(step)
 	default:
 		x.probe = to
-		x.tree.Descend(probeRow, step)
+		ordered(x).Descend(probeRow, step)
 	}
 }
 
@@ -70,5 +70,5 @@ func (x *index) size() int {
 	if x == nil {
 		return 0
 	}
-	return x.tree.Len() * indexRowSize
+	return ordered(x).Len() * indexRowSize
 }

@@ -84,7 +84,7 @@ func (db *DB) open(memory int64) (err error) {
 			err = db.fail(fmt.Errorf("%w: %v", ErrCorrupt, p))
 		}
 	}()
-	if db.pebble, err = pebble.Open(db.dir.path, db.pebbleOptions(memory)); err != nil {
+	if db.pebble, err = pebble.Open(db.dir.path, pebbleOptions(db, memory)); err != nil {
 		// Pebble does not call a missing or truncated file corruption, so
 		// everything is damage that the operating system did not refuse.
 		if _, refused := errors.AsType[syscall.Errno](err); !refused || errors.Is(err, fs.ErrNotExist) {
@@ -93,13 +93,13 @@ func (db *DB) open(memory int64) (err error) {
 		return db.fail(err)
 	}
 	if err := db.Err(); err != nil {
-		_ = db.pebble.Close() // The fault says more.
+		_ = engine(db).Close() // The fault says more.
 		return err
 	}
 	return nil
 }
 
-func (db *DB) pebbleOptions(memory int64) *pebble.Options {
+func pebbleOptions(db *DB, memory int64) *pebble.Options {
 	o := &pebble.Options{
 		FormatMajorVersion:    pebble.FormatValueSeparation,
 		DisableWAL:            true, // The changelog is the log.

@@ -2,8 +2,6 @@ package storage
 
 import (
 	"bytes"
-
-	"github.com/cockroachdb/pebble/v2"
 )
 
 // Get returns a copy of the entry under key, and whether there is one.
@@ -61,7 +59,7 @@ func (db *DB) Checkpoint(id ID) (Checkpoint, bool, error) {
 	}
 	defer c.release()
 	if !c.find(appendID(nil, checkpointTag, id), nil) {
-		return Checkpoint{}, false, db.fail(c.iter.Error())
+		return Checkpoint{}, false, db.fail(iterator(c).Error())
 	}
 	checkpoint, err := c.checkpoint()
 	return checkpoint, err == nil, err
@@ -76,7 +74,7 @@ func (db *DB) Checkpoints() (map[ID]Checkpoint, error) {
 	defer c.release()
 	all := map[ID]Checkpoint{}
 	for found := c.first([]byte{checkpointTag}, nil, nil, false); found; found = c.next(false) {
-		id, err := parseID(c.iter.Key())
+		id, err := parseID(iterator(c).Key())
 		if err == nil {
 			all[id], err = c.checkpoint()
 		}
@@ -84,11 +82,11 @@ func (db *DB) Checkpoints() (map[ID]Checkpoint, error) {
 			return nil, db.fail(err)
 		}
 	}
-	return all, db.fail(c.iter.Error())
+	return all, db.fail(iterator(c).Error())
 }
 
 func (c *cursor) checkpoint() (checkpoint Checkpoint, err error) {
-	stored, err := c.iter.ValueAndErr()
+	stored, err := iterator(c).ValueAndErr()
 	if err == nil {
 		checkpoint, err = parseCheckpoint(stored)
 	}
@@ -99,7 +97,7 @@ func (c *cursor) checkpoint() (checkpoint Checkpoint, err error) {
 // data on disk until it is closed.
 type Snapshot struct {
 	db     *DB
-	pebble *pebble.Snapshot
+	pebble hidden
 }
 
 // Snapshot returns the present state. If the database has stopped, reads of
@@ -108,7 +106,7 @@ func (db *DB) Snapshot() *Snapshot {
 	s := &Snapshot{db: db}
 	if db.enter() == nil {
 		defer db.calls.Done()
-		s.pebble = db.pebble.NewSnapshot()
+		s.pebble = engine(db).NewSnapshot()
 		db.mu.Lock()
 		db.snapshots[s] = struct{}{}
 		db.mu.Unlock()
@@ -137,7 +135,7 @@ func (s *Snapshot) cursor() (*cursor, error) {
 		s.db.calls.Done()
 		return nil, ErrClosed
 	}
-	return (&cursor{db: s.db, private: true}).open(s.pebble)
+	return openCursor(&cursor{db: s.db, private: true}, snapshot(s))
 }
 
 // Close releases the snapshot, and may be called again. It must not run beside
@@ -152,6 +150,6 @@ func (s *Snapshot) Close() {
 	delete(s.db.snapshots, s)
 	s.db.mu.Unlock()
 	if open {
-		_ = s.db.fail(s.pebble.Close())
+		_ = s.db.fail(snapshot(s).Close())
 	}
 }

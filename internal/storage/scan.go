@@ -195,7 +195,7 @@ func (sc *scanner) position(from, to []byte) (err error) {
 	}
 	sc.window.set(from, to)
 	sc.positioned = true
-	sc.cursor.iter.ResetStats()
+	iterator(sc.cursor).ResetStats()
 	return sc.arrive(sc.cursor.first(sc.store.prefix, from, to, sc.reverse))
 }
 
@@ -203,12 +203,12 @@ func (sc *scanner) catchUp() error {
 	if !sc.behind {
 		return nil
 	}
-	sc.cursor.iter.ResetStats()
+	iterator(sc.cursor).ResetStats()
 	return sc.arrive(sc.cursor.next(sc.reverse))
 }
 
 func (sc *scanner) arrive(found bool) (err error) {
-	stats := sc.cursor.iter.Stats()
+	stats := iterator(sc.cursor).Stats()
 	sc.skipped += stats.ForwardStepCount[pebble.InternalIterCall] + stats.ReverseStepCount[pebble.InternalIterCall]
 	sc.behind = false
 	sc.stored, err = sc.cursor.entry(found, sc.store.prefix)
