@@ -20,7 +20,7 @@ import (
 //
 // Changes wait in a store of that name. Later steps see the table as passed on.
 func (t Table[K, V]) LatestPerCommit(name string) Table[K, V] {
-	return holdTable(t, "latest-per-commit", name, false, func(h *heldRows[K, V]) releaser { return &commitReleaser[K, V]{heldRows: h} })
+	return holdTable(t, "latest-per-commit", name, false, func(h holder) releaser { return &commitReleaser{holder: h} })
 }
 
 // RateLimit holds a key's change until the table has had one that is later by
@@ -34,8 +34,8 @@ func (t Table[K, V]) RateLimit(name string, interval time.Duration) Table[K, V] 
 	if interval < 0 {
 		t.builder().Errorf("rate limit %q: its interval is negative: %s", name, interval)
 	}
-	return holdTable(t, "rate-limit", name, true, func(h *heldRows[K, V]) releaser {
-		r := &timeReleaser[K, V]{h, stores.NewAgenda(h.data, tagHeldSince), h.task.Cell(name + "/time"), interval.Milliseconds()}
+	return holdTable(t, "rate-limit", name, true, func(h holder) releaser {
+		r := &timeReleaser{h, stores.NewAgenda(h.data, tagHeldSince), h.task.Cell(name + "/time"), interval.Milliseconds()}
 		releaseWhenIdle(h.task, r.clock, r.agenda, r.interval)
 		return r
 	})
@@ -57,7 +57,7 @@ type releaser interface {
 	held(key []byte, first bool) error
 }
 
-func holdTable[K, V any](t Table[K, V], kind, name string, clocked bool, newReleaser func(*heldRows[K, V]) releaser) Table[K, V] {
+func holdTable[K, V any](t Table[K, V], kind, name string, clocked bool, newReleaser func(holder) releaser) Table[K, V] {
 	n := t.builder().Add(kind, "")
 	t.needValues(n)
 	if t.view.asOf != nil {
@@ -72,7 +72,7 @@ func holdTable[K, V any](t Table[K, V], kind, name string, clocked bool, newRele
 	out := pipe(t.port, n, func(in *task.Task, next graph.Func[K, change[V]]) graph.Func[K, change[V]] {
 		h, changes := rows(in), changeSerde(t.value)
 		h.next, h.origin = next, task.Origin{Stage: name + "/held", Record: &h.record}
-		r := newReleaser(h)
+		r := newReleaser(holder{in, h.data, h.release, h.forget})
 		in.AddChore(r)
 		in.AddStage(h.origin.Stage, func(r *record.Record) error { return replayHeld(h.data, t.key, changes, r, next) })
 		return func(k K, c change[V]) error { return h.hold(k, c, r) }
@@ -201,28 +201,35 @@ func (h *heldRows[K, V]) forget(key []byte) error {
 	return h.data.Put(h.key, nil, h.task.Timestamp())
 }
 
-func (h *heldRows[K, V]) Deadline() time.Time { return time.Time{} }
+// holder is what a releaser needs of the held changes, whatever their types.
+type holder struct {
+	task            *task.Task
+	data            *task.Store
+	release, forget func(key []byte) error
+}
+
+func (holder) Deadline() time.Time { return time.Time{} }
 
 // timeReleaser passes changes on in the order of when their keys were first held.
-type timeReleaser[K, V any] struct {
-	*heldRows[K, V]
+type timeReleaser struct {
+	holder
 	agenda   *stores.Agenda
 	clock    *task.Cell
 	interval int64
 }
 
-func (r *timeReleaser[K, V]) held(key []byte, first bool) error {
+func (r *timeReleaser) held(key []byte, first bool) error {
 	if err := r.task.Observe(r.clock); err != nil || !first {
 		return err
 	}
 	return r.agenda.Add(r.task.Timestamp(), key, []byte{})
 }
 
-func (r *timeReleaser[K, V]) Ready() bool {
+func (r *timeReleaser) Ready() bool {
 	return r.clock.Get() != task.Unset && r.agenda.Due(r.clock.Get()-r.interval)
 }
 
-func (r *timeReleaser[K, V]) Run() error {
+func (r *timeReleaser) Run() error {
 	at, key, _ := r.agenda.First()
 	if err := r.agenda.Remove(at, key); err != nil {
 		return err
@@ -230,7 +237,7 @@ func (r *timeReleaser[K, V]) Run() error {
 	return r.release(key)
 }
 
-func (r *timeReleaser[K, V]) Discard() error {
+func (r *timeReleaser) Discard() error {
 	at, key, _ := r.agenda.First()
 	return cmp.Or(r.agenda.Remove(at, key), r.forget(key))
 }
@@ -246,22 +253,22 @@ func releaseWhenIdle(t *task.Task, clock *task.Cell, agenda *stores.Agenda, wait
 // commitReleaser passes all changes on before the epoch is sealed, so they are
 // put and deleted within it and reach neither the changelog nor the disk. Only a
 // unit that waits for a retry leaves some behind, and the store keeps those.
-type commitReleaser[K, V any] struct {
-	*heldRows[K, V]
+type commitReleaser struct {
+	holder
 	queue    [][]byte // has every held key from head on, and after an undo some others
 	head     int
 	leftOver int // how many of them the task found when it opened
 	opened   bool
 }
 
-func (r *commitReleaser[K, V]) held(key []byte, first bool) error {
+func (r *commitReleaser) held(key []byte, first bool) error {
 	if first {
 		r.queue = append(r.queue, append([]byte{}, key...))
 	}
 	return nil
 }
 
-func (r *commitReleaser[K, V]) Ready() bool {
+func (r *commitReleaser) Ready() bool {
 	if !r.opened {
 		r.opened = true
 		_ = r.data.Scan([]byte{tagHeldRow}, []byte{tagHeldRow + 1}, false, func(e storage.Entry) bool { // a failure is fatal by itself
@@ -272,7 +279,7 @@ func (r *commitReleaser[K, V]) Ready() bool {
 	return r.head < r.leftOver
 }
 
-func (r *commitReleaser[K, V]) Unflushed() bool {
+func (r *commitReleaser) Unflushed() bool {
 	if r.Ready(); r.head == len(r.queue) {
 		clear(r.queue)
 		r.queue, r.head, r.leftOver = r.queue[:0], 0, 0
@@ -280,7 +287,7 @@ func (r *commitReleaser[K, V]) Unflushed() bool {
 	return r.head < len(r.queue)
 }
 
-func (r *commitReleaser[K, V]) Run() error {
+func (r *commitReleaser) Run() error {
 	if err := r.task.Outcome(r.release(r.queue[r.head])); err != nil {
 		return err
 	}
@@ -288,7 +295,7 @@ func (r *commitReleaser[K, V]) Run() error {
 	return nil
 }
 
-func (r *commitReleaser[K, V]) Discard() error {
+func (r *commitReleaser) Discard() error {
 	r.head++
 	return r.forget(r.queue[r.head-1])
 }
