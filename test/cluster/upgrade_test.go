@@ -55,6 +55,12 @@ func counting(store string) release {
 	})
 }
 
+func windowed(size time.Duration) release {
+	return beside(func(s topology.Stream[string, string]) {
+		topology.CountWindows(s, topology.Tumbling(size, 0), state.NewWindow("counts", serde.String(), serde.Int64(), 48*time.Hour))
+	})
+}
+
 func shuffling(name string) release {
 	return beside(func(s topology.Stream[string, string]) {
 		s.Repartition(name).Peek(func(_, _ string) error { return nil })
@@ -86,9 +92,8 @@ var changes = map[string]change{
 	"Another serde for a store": {before: counting("counts"), refusal: "would be read with", after: beside(func(s topology.Stream[string, string]) {
 		topology.Count(s, state.NewKeyValue("counts", serde.String(), serde.JSON[int64]()))
 	})},
-	"Another kind of store": {before: counting("counts"), refusal: "would be read as", after: beside(func(s topology.Stream[string, string]) {
-		topology.CountWindows(s, topology.Tumbling(time.Hour, 0), state.NewWindow("counts", serde.String(), serde.Int64(), 48*time.Hour))
-	})},
+	"Another kind of store": {before: counting("counts"), refusal: "would be read as", after: windowed(time.Hour)},
+	"Another kind, size or advance of windows, or another session gap": {before: windowed(time.Hour), after: windowed(time.Minute), refusal: "would be given"},
 	"A repartition before a store": {before: plain, refusal: "fed by other topics only", after: func(b *bank, tb *topology.Builder, _ string) {
 		b.record(source(b, tb).Repartition("new"), histories)
 	}},
