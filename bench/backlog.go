@@ -64,7 +64,7 @@ func throughput(ctx context.Context, j *job) ([]value, error) {
 	if err := errors.Join(warmErr, endErr); err != nil {
 		return nil, err
 	}
-	if end.outputs == warm.outputs || end.CPU == warm.CPU {
+	if !*quick && (end.outputs == warm.outputs || end.CPU == warm.CPU) {
 		return nil, errors.New("the backlog is too small to time: raise -records")
 	}
 	out, err := j.output()

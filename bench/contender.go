@@ -65,7 +65,7 @@ func weir(ctx context.Context, j *job) ([]string, error) {
 }
 
 func floor(ctx context.Context, j *job) ([]string, error) {
-	if j.restarts || !slices.Contains([]string{"map", "orders"}, j.workload.name) {
+	if j.profile == forRecovery || !slices.Contains([]string{"map", "orders"}, j.workload.name) {
 		return nil, fmt.Errorf("%w: the floor has only map and orders, and no recovery", errNoEntry)
 	}
 	bin, err := j.lab.build(ctx, "./bench/floor")

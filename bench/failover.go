@@ -5,6 +5,7 @@ package main
 import (
 	"context"
 	"errors"
+	"log"
 
 	"github.com/weirstream/weir/internal/rig"
 	"github.com/weirstream/weir/internal/rig/orders"
@@ -29,7 +30,7 @@ func (j *job) disturb(ctx context.Context, disturbances ...disturbance) ([]value
 	if _, err := j.written(ctx, first, *failoverKeys); err != nil {
 		return nil, err
 	}
-	load, err := rig.StartLoad(j.lab.opts, j.app.Traffic(*rate, *failoverKeys, 1))
+	load, err := rig.StartLoad(j.lab.opts, j.app.Traffic(*failoverRate, *failoverKeys, 1))
 	if err != nil {
 		return nil, err
 	}
@@ -49,6 +50,7 @@ func (j *job) disturb(ctx context.Context, disturbances ...disturbance) ([]value
 		}
 		if d.figure != "" {
 			values = append(values, value{figure{Name: "longest wait, " + d.figure + ", s"}, load.Waits(from).Longest().Seconds()})
+			log.Print(values[len(values)-1], " not yet checked")
 		}
 	}
 	load.Pause()
@@ -59,38 +61,32 @@ func (j *job) disturb(ctx context.Context, disturbances ...disturbance) ([]value
 	return values, err
 }
 
-func restart(ctx context.Context, j *job) ([]value, error) {
-	return j.disturb(ctx, disturbance{"kill -9 and restart", func(*rig.Load) error {
-		j.instances[0].Kill()
-		return j.launch(j.instances[0])
-	}})
-}
-
-// standby fails the instance that ran alone last, which surely holds tasks.
-func standby(ctx context.Context, j *job) ([]value, error) {
+// failover takes one deployment through every disturbance. The instance that
+// fails is always the one that ran alone last, which surely holds tasks.
+func failover(ctx context.Context, j *job) ([]value, error) {
+	join := func(*rig.Load) error {
+		_, err := j.start()
+		return errors.Join(err, rig.Sleep(ctx, *catchUp))
+	}
 	return j.disturb(ctx,
-		disturbance{do: func(*rig.Load) error {
-			_, err := j.start()
-			return err
+		disturbance{"kill -9 and restart", func(*rig.Load) error {
+			j.instances[0].Kill()
+			return j.launch(j.instances[0])
 		}},
+		disturbance{do: join},
 		disturbance{"kill -9 with a standby", func(*rig.Load) error {
 			j.instances[0].Kill()
 			return nil
 		}},
-		disturbance{do: func(*rig.Load) error { return j.launch(j.instances[0]) }},
+		disturbance{do: func(*rig.Load) error { return errors.Join(j.launch(j.instances[0]), rig.Sleep(ctx, *catchUp/2)) }},
 		disturbance{"frozen with a standby", func(*rig.Load) error { return j.instances[1].Freeze() }},
-	)
-}
-
-func rolling(ctx context.Context, j *job) ([]value, error) {
-	return j.disturb(ctx,
-		disturbance{"growing from 1 to 3", func(*rig.Load) error {
-			_, second := j.start()
-			_, third := j.start()
-			return errors.Join(second, third)
+		disturbance{"growing from 1 to 3", func(load *rig.Load) error {
+			j.instances[1].Kill()
+			_, err := j.start()
+			return errors.Join(err, join(load))
 		}},
 		disturbance{"rolling restart", func(load *rig.Load) error {
-			for _, in := range j.instances {
+			for _, in := range []*rig.Instance{j.instances[0], j.instances[2], j.instances[3]} {
 				if err := errors.Join(in.Terminate(ctx), j.launch(in), steady(ctx, load)); err != nil {
 					return err
 				}

@@ -23,7 +23,6 @@ type trial struct {
 	workloads []string
 	profile   profile
 	standbys  int
-	restarts  bool // the app is started more than once
 	run       func(context.Context, *job) ([]value, error)
 }
 
@@ -33,10 +32,8 @@ var trials = []trial{
 	{name: "throughput", workloads: []string{"map", "orders", "orders-large", "wordcount", "window", "join"}, profile: forThroughput, run: throughput},
 	{name: "latency", workloads: []string{"orders", "wordcount"}, profile: forLatency, run: latency},
 	{name: "startup", workloads: []string{"orders"}, profile: forLatency, run: startup},
-	{name: "restart", workloads: []string{"orders"}, profile: forRecovery, restarts: true, run: restart},
-	{name: "standby", workloads: []string{"orders"}, profile: forRecovery, restarts: true, standbys: 1, run: standby},
-	{name: "rolling", workloads: []string{"orders"}, profile: forRecovery, restarts: true, standbys: 1, run: rolling},
-	{name: "memory", workloads: []string{"wide"}, restarts: true, run: memory},
+	{name: "failover", workloads: []string{"orders"}, profile: forRecovery, standbys: 1, run: failover},
+	{name: "memory", workloads: []string{"wide"}, run: memory},
 }
 
 // series is all runs of one trial of one workload, and the input that they share.

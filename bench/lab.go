@@ -137,6 +137,8 @@ func (l *lab) compare(ctx context.Context, r *report, w workload, t trial, cs []
 			case err != nil:
 				log.Printf("%s FAILED: %v", name, err)
 				r.Failures = append(r.Failures, name)
+			case *quick:
+				log.Printf("%s: the results are right", name)
 			default:
 				log.Printf("%s (%.0f s): %v", name, time.Since(began).Seconds(), values)
 				r.add(strings.TrimSpace(w.name+" "+*label), c.name, values)

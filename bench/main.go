@@ -24,15 +24,17 @@ var (
 	trialNames     = flag.String("figures", names(trials), "what to measure")
 	contenderNames = flag.String("contenders", names(contenders), "who runs it")
 	runs           = flag.Int("runs", 3, "runs of each contender, interleaved; 0 only writes the report")
-	quick          = flag.Bool("quick", false, "show in about a minute that it all works; the figures mean nothing")
+	quick          = flag.Bool("quick", false, "only check the results of small workloads, in about a minute")
 
 	records      = flag.Int("records", 9_000_000, "size of a backlog, in outputs")
 	partitions   = flag.Int("partitions", 6, "of each topic")
 	smallKeys    = flag.Int("keys", 1000, "keys of all workloads but orders-large and wide")
 	largeKeys    = flag.Int("large-keys", 5_000_000, "keys of orders-large")
 	largeMemory  = flag.Int("memory", 128, "memory budget of orders-large and wide, in MiB")
-	failoverKeys = flag.Int("failover-keys", 1_000_000, "keys of the restart, standby and rolling figures")
-	rate         = flag.Int("rate", 10_000, "records per second of a steady load")
+	failoverKeys = flag.Int("failover-keys", 1_000_000, "keys of a failover")
+	failoverRate = flag.Int("failover-rate", 2000, "records per second during a failover")
+	catchUp      = flag.Duration("catch-up", 30*time.Second, "how long a new instance is given to copy the state")
+	rate         = flag.Int("rate", 10_000, "records per second at which latency is measured")
 	warmUp       = flag.Duration("warm-up", 10*time.Second, "how long a steady load runs before it is measured or disturbed")
 	span         = flag.Duration("span", 5*time.Second, "how long latency and idle CPU are measured")
 	patience     = flag.Duration("timeout", 15*time.Minute, "limit of one run")
@@ -47,8 +49,8 @@ var (
 )
 
 // quickFlags come before those of the command line.
-const quickFlags = `-runs 1 -records 900000 -large-keys 100000 -memory 16 -failover-keys 10000 -rate 1000 -warm-up 500ms -span 1s
-	-timeout 3m -contenders weir,streams,floor -figures throughput,latency,startup,restart,rolling`
+const quickFlags = `-runs 1 -records 60000 -large-keys 50000 -memory 16 -failover-keys 10000 -rate 1000 -warm-up 200ms -span 500ms
+	-timeout 3m -contenders weir,streams,floor -figures throughput,latency`
 
 // quickPeer is the one job of the peer in a quick run, since it is slow to start.
 const quickPeer = "orders, throughput"
@@ -73,7 +75,7 @@ func run(ctx context.Context) error {
 	if err := errors.Join(wErr, tErr, cErr); err != nil {
 		return err
 	}
-	if min(*records, *partitions, *smallKeys, *largeKeys, *largeMemory, *failoverKeys, *rate) < 1 {
+	if min(*records, *partitions, *smallKeys, *largeKeys, *largeMemory, *failoverKeys, *failoverRate, *rate) < 1 {
 		return errors.New("sizes and rates must be positive")
 	}
 	r := new(report)
@@ -98,8 +100,11 @@ func run(ctx context.Context) error {
 			}
 		}
 	}
-	fmt.Print("\n", r.markdown())
-	err := r.save(*outDir)
+	var err error
+	if !*quick {
+		fmt.Print("\n", r.markdown())
+		err = r.save(*outDir)
+	}
 	if failed := len(r.Failures) - earlier; failed > 0 {
 		err = errors.Join(err, fmt.Errorf("%d runs failed", failed))
 	}
