@@ -36,12 +36,7 @@ type Builder struct {
 
 // NewBuilder returns a builder that follows the client's options for
 // compression and batch size.
-func (c *Cluster) NewBuilder() Builder {
-	return Builder{
-		compressor: option[kgo.Compressor](c, kgo.WithCompressor),
-		batchBytes: option[func(string) int32](c, kgo.ProducerBatchMaxBytesFn),
-	}
-}
+func (c *Cluster) NewBuilder() Builder { return c.builder }
 
 // Begin starts a batch for the topic. Bodies of about size bytes are waiting.
 func (b *Builder) Begin(topic *record.Topic, size int) {

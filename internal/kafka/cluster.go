@@ -31,6 +31,11 @@ type Cluster struct {
 	// dials and quotas. So each kind of traffic has a client of its own.
 	admin, group, reads, writes lane
 
+	// Options that each produce request needs. The client finds them by reflection.
+	builder        Builder
+	produceTimeout time.Duration
+	writeLimit     int
+
 	informant atomic.Int32 // the broker that Shapes asks, or -1
 
 	mu           sync.Mutex
@@ -73,6 +78,12 @@ func New(log *slog.Logger, opts ...kgo.Opt) (*Cluster, error) {
 		}
 		opts = once // only the first, which Client returns, retries by itself
 	}
+	c.builder = Builder{
+		compressor: option[kgo.Compressor](c, kgo.WithCompressor),
+		batchBytes: option[func(string) int32](c, kgo.ProducerBatchMaxBytesFn),
+	}
+	c.produceTimeout = option[time.Duration](c, kgo.ProduceRequestTimeout)
+	c.writeLimit = int(option[int32](c, kgo.BrokerMaxWriteBytes))
 	return c, nil
 }
 
@@ -87,6 +98,9 @@ func (c *Cluster) lanes() []*lane { return []*lane{&c.admin, &c.group, &c.reads,
 
 // Client returns a client for administrative requests.
 func (c *Cluster) Client() *kgo.Client { return c.admin.client }
+
+// WriteLimit is the size of the largest request that may be sent.
+func (c *Cluster) WriteLimit() int { return c.writeLimit }
 
 // Close fails the requests in flight and closes every connection. It waits for no broker.
 func (c *Cluster) Close() {

@@ -74,7 +74,7 @@ func (p pinnedProduce) MaxVersion() int16 { return p.version }
 // version, to be acknowledged by all replicas in sync.
 func (c *Cluster) Produce(ctx context.Context, broker int32, req *kmsg.ProduceRequest, version int16) (*kmsg.ProduceResponse, error) {
 	req.Acks = -1
-	req.TimeoutMillis = int32(option[time.Duration](c, kgo.ProduceRequestTimeout).Milliseconds())
+	req.TimeoutMillis = int32(c.produceTimeout.Milliseconds())
 	resp, err := c.writes.ask(ctx, broker, pinnedProduce{req, version})
 	if err != nil {
 		return nil, err

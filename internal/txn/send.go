@@ -8,7 +8,6 @@ import (
 	"sync"
 
 	"github.com/twmb/franz-go/pkg/kerr"
-	"github.com/twmb/franz-go/pkg/kgo"
 	"github.com/twmb/franz-go/pkg/kmsg"
 
 	"github.com/weirstream/weir/internal/kafka"
@@ -117,8 +116,7 @@ func (p *Producer) route(ctx context.Context) map[int32][]*partition {
 // overtake it.
 func (p *Producer) drain(ctx context.Context, broker int32, parts []*partition, logs []*record.Log) {
 	builder := p.cluster.NewBuilder()
-	writeLimit, _ := p.cluster.Client().OptValue(kgo.BrokerMaxWriteBytes).(int32)
-	limit := min(requestBytes, int(writeLimit)/2)
+	limit := min(requestBytes, p.cluster.WriteLimit()/2)
 	for len(parts) > 0 {
 		n := 0
 		for size := 0; n < len(parts); n++ {
