@@ -106,6 +106,7 @@ func pebbleOptions(db *DB, memory int64) *pebble.Options {
 		FS:                    db.guard,
 		CacheSize:             memory, // Memtables are charged to the cache.
 		MemTableSize:          uint64(min(max(memory/8, 256<<10), 32<<20)),
+		L0CompactionThreshold: 12,   // With random keys, each compaction of level 0 rewrites the whole level below.
 		L0StopWritesThreshold: 1000, // A stall would hold up every task for one restore.
 		Logger:                pebbleLogger{db},
 		EventListener: &pebble.EventListener{
