@@ -154,7 +154,7 @@ func FuzzBatch(f *testing.F) {
 			other.Peek() // takes all of the smaller budget
 			r := fed(fetcher, bytes.Clone(data), int64(from))
 			r.Peek()
-			r.Upcoming(func([]byte) {})
+			r.Upcoming(func([]byte) bool { return true })
 			results[i] = offsetsOf(r)
 			require.IsIncreasing(t, append([]int64{int64(from) - 1}, results[i]...))
 			if r.Err() != nil {

@@ -15,7 +15,7 @@ type feed struct {
 	next   int64    // and the queue every one from there to this
 	want   int      // what to ask for if its batches exceed its share, or 0
 
-	lent    bool      // the consumer is opening the first batch
+	lent    bool      // the consumer is reading the queue
 	hungry  bool      // the consumer has found the queue empty
 	evicted bool      // the queue was dropped, and is not refilled until the consumer asks
 	touched time.Time // when the queue was last filled or read
@@ -61,7 +61,22 @@ func (f *Fetcher) giveBack(r *Reader, b batch, upTo int64) {
 			f.nudgeAll()
 		}
 	}
-	r.publish()
+}
+
+// lendAll returns the reader's queue and the first offset wanted of it, until endLoan.
+func (f *Fetcher) lendAll(r *Reader) (runs [][]byte, from int64) {
+	f.mu.Lock()
+	defer f.mu.Unlock()
+	if runs, r.lent = slices.Clone(r.queue), true; len(runs) > 0 {
+		runs[0] = runs[0][r.used:]
+	}
+	return runs, r.taken
+}
+
+func (f *Fetcher) endLoan(r *Reader) {
+	f.mu.Lock()
+	defer f.mu.Unlock()
+	r.lent = false
 }
 
 func (f *Fetcher) enqueue(r *Reader, batches []byte) {
@@ -95,5 +110,3 @@ func (f *Fetcher) evict(now time.Time, keep int, target int64) {
 		}
 	}
 }
-
-func (r *Reader) publish() { r.ahead.Store(len(r.queue) > 0 || r.next < r.endAt.Load()) }

@@ -118,7 +118,6 @@ func (f *Fetcher) deliver(c claim, a answer, seen time.Time) (news bool) {
 		news = r.endAt.Swap(a.end) != a.end || news
 		r.seen.Store(seen.UnixNano())
 	}
-	r.publish()
 	switch {
 	case a.err == nil:
 		r.run = trouble{}

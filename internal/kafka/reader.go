@@ -22,7 +22,6 @@ type Reader struct {
 	feed // guarded by the fetcher's mutex
 
 	news  atomic.Bool // the feed has changed since the consumer found it empty
-	ahead atomic.Bool // there is more than the current batch
 	endAt atomic.Int64
 	seen  atomic.Int64 // Unix nanoseconds
 
@@ -35,7 +34,6 @@ type Reader struct {
 	record     record.Record
 	peeked     bool
 	position   int64
-	batches    uint64
 	err        error
 }
 
@@ -92,27 +90,40 @@ func (r *Reader) End() (offset int64, seen time.Time) {
 	return r.endAt.Load(), time.Unix(0, nanos)
 }
 
-// Backlog reports whether more than the current batch is queued or known to be in the log.
-func (r *Reader) Backlog() bool { return r.ahead.Load() }
-
-// Batches is a counter that moves whenever another batch becomes current.
-func (r *Reader) Batches() uint64 { return r.batches }
-
-// Upcoming visits the keys of the current batch that have not been consumed,
-// the peeked record's first.
-func (r *Reader) Upcoming(visit func(key []byte)) {
-	if r.peeked {
-		visit(r.record.Key)
+// Upcoming yields the keys of the records that have arrived and are not consumed,
+// the peeked one's first. Each is valid until the next. It ends early at a fault,
+// which Peek will report when it gets there.
+func (r *Reader) Upcoming(yield func(key []byte) bool) {
+	if r.peeked && !yield(r.record.Key) || !keysOf(r.rest, 0, yield) {
+		return
 	}
-	for rest := r.rest; ; {
-		_, _, body, after, _ := splitRecord(rest)
-		key, _, ok := splitBytes(body)
-		if !ok {
-			return
+	f := r.fetcher
+	runs, from := f.lendAll(r)
+	defer f.endLoan(r)
+	for _, run := range runs {
+		for len(run) > 0 {
+			b := batch(run)[:batch(run).size()]
+			records, own, err := f.unpack(b)
+			more := err == nil && keysOf(records, from-b.base(), yield)
+			if putBuffer(own); !more {
+				return
+			}
+			run = run[len(b):]
 		}
-		visit(key)
-		rest = after
 	}
+}
+
+// keysOf yields the keys of records from an offset delta on, and reports whether it got to their end.
+func keysOf(records []byte, from int64, yield func(key []byte) bool) bool {
+	for len(records) > 0 {
+		_, delta, body, rest, _ := splitRecord(records)
+		key, _, ok := splitBytes(body)
+		if !ok || delta >= from && !yield(key) {
+			return false
+		}
+		records = rest
+	}
+	return true
 }
 
 // Err returns what has ended the reader for good, once every record before it
@@ -164,7 +175,6 @@ func (r *Reader) advance() bool {
 		r.stop(err)
 		return false
 	}
-	r.batches++
 	return true
 }
 
@@ -177,17 +187,9 @@ func (r *Reader) open(b batch, from int64) (upTo int64, err error) {
 	if r.appendTime = b.has(flagAppendTime); r.appendTime {
 		r.time = b.int64(atMaxTime)
 	}
-	records := []byte(b[headerSize:])
-	var own []byte // the buffer under records, if it is ours to keep
-	if b.codec() != kgo.CodecNone {
-		if records, err = f.decompressor.Decompress(records, b.codec()); errors.Is(err, kgo.ErrMaxDecompress) {
-			return from, fmt.Errorf("%w: %w; raise kgo.MaxDecompressBatchBytes if its producer is to be trusted", errUnreadable, err)
-		} else if err != nil {
-			return from, fmt.Errorf("%w: %v", errUnreadable, err) //nolint:errorlint // the codec's io.EOF is not the network's
-		}
-		if f.pooled {
-			own = records
-		}
+	records, own, err := f.unpack(b)
+	if err != nil {
+		return from, err
 	}
 	for from > r.base {
 		_, delta, _, rest, ok := splitRecord(records)
@@ -209,6 +211,23 @@ func (r *Reader) open(b batch, from int64) (upTo int64, err error) {
 	r.plain, r.rest = own, records
 	f.plain.Add(int64(cap(own)))
 	return upTo, nil
+}
+
+// unpack returns b's records, and the buffer under them if it is the caller's to keep.
+func (f *Fetcher) unpack(b batch) (records, own []byte, err error) {
+	if b.codec() == kgo.CodecNone {
+		return b[headerSize:], nil, nil
+	}
+	records, err = f.decompressor.Decompress(b[headerSize:], b.codec())
+	switch {
+	case errors.Is(err, kgo.ErrMaxDecompress):
+		return nil, nil, fmt.Errorf("%w: %w; raise kgo.MaxDecompressBatchBytes if its producer is to be trusted", errUnreadable, err)
+	case err != nil:
+		return nil, nil, fmt.Errorf("%w: %v", errUnreadable, err) //nolint:errorlint // the codec's io.EOF is not the network's
+	case f.pooled:
+		own = records
+	}
+	return records, own, nil
 }
 
 // window returns as many records as fit in size bytes, but at least one, and

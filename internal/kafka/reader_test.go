@@ -4,6 +4,7 @@ import (
 	"bytes"
 	"fmt"
 	"math/rand/v2"
+	"slices"
 	"testing"
 	"testing/synctest"
 	"time"
@@ -141,21 +142,21 @@ func TestTellsOfWhatIsToCome(t *testing.T) {
 		g.fill(topic, 2, 3, zeros(0), 0)
 		r := g.read(g.fetcher(mib), topic, 0, 0)
 		upcoming := func() (keys []string) {
-			r.Upcoming(func(key []byte) { keys = append(keys, string(key)) })
+			for key := range r.Upcoming {
+				keys = append(keys, string(key))
+			}
 			return keys
 		}
 		r.expect(0, 1)
-		batches := r.Batches()
-		require.Equal(t, []string{"1", "2"}, upcoming())
+		synctest.Wait()
+		require.Equal(t, []string{"1", "2", "3", "4", "5"}, upcoming())
 		r.Peek()
-		require.Equal(t, []string{"1", "2"}, upcoming())
-		require.True(t, r.Backlog())
-		r.expect(1, 3)
-		require.Equal(t, batches, r.Batches())
-		r.Peek()
-		require.NotEqual(t, batches, r.Batches())
-		require.Equal(t, []string{"3", "4", "5"}, upcoming())
-		require.False(t, r.Backlog())
+		require.Equal(t, []string{"1", "2", "3", "4", "5"}, upcoming())
+		for range r.Upcoming {
+			break
+		}
+		r.expect(1, 4)
+		require.Equal(t, []string{"4", "5"}, upcoming())
 		require.True(t, r.Behind())
 	})
 }
@@ -199,7 +200,7 @@ func TestReportsAnOffsetOutOfRangeAfterWhatIsQueued(t *testing.T) {
 		topic := g.topic("in", 1)
 		g.fill(topic, 3, 10, noise(1000), 0)
 		r := g.read(g.fetcher(2*kib), topic, 0, 0)
-		r.await(r.Backlog)
+		r.await(func() bool { return len(slices.Collect(r.Upcoming)) > 0 })
 		require.NoError(t, g.Fake.DeleteRecords(topic.Name, 0, 25))
 		r.expect(0, 10)
 		require.ErrorIs(t, r.failure(), kafka.ErrOutOfRange)

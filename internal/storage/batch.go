@@ -94,7 +94,7 @@ func (b *Batch) Commit() error {
 	stores := slices.SortedFunc(maps.Values(b.stores), func(x, y *batchStore) int { return bytes.Compare(x.prefix, y.prefix) })
 	size := 64 * (1 + len(b.checkpoints))
 	for _, s := range stores {
-		s.writes = b.lastWrites(s.writes)
+		s.writes = lastWrites(b.data, s.writes)
 		for _, w := range s.writes {
 			size += len(s.prefix) + int(w.end-w.start) + pebbleOverhead
 		}
@@ -110,7 +110,7 @@ func (b *Batch) Commit() error {
 		for _, s := range stores {
 			for _, w := range s.writes {
 				var err error
-				if key = append(append(key[:0], s.prefix...), b.key(w)...); w.mid == w.end {
+				if key = append(append(key[:0], s.prefix...), w.key(b.data)...); w.mid == w.end {
 					err = to.Delete(key, nil)
 				} else {
 					err = to.Set(key, b.data[w.mid:w.end], nil)
@@ -124,31 +124,31 @@ func (b *Batch) Commit() error {
 	})
 }
 
-func (b *Batch) key(w write) []byte { return b.data[w.start:w.mid] }
+func (w write) key(data []byte) []byte { return data[w.start:w.mid] }
 
 // lastWrites sorts writes by key, and keeps the last of each key.
-func (b *Batch) lastWrites(writes []write) []write {
+func lastWrites(data []byte, writes []write) []write {
 	if len(writes) < 2 {
 		return writes
 	}
-	shared := b.key(writes[0])
+	shared := writes[0].key(data)
 	for _, w := range writes {
-		for !bytes.HasPrefix(b.key(w), shared) {
+		for !bytes.HasPrefix(w.key(data), shared) {
 			shared = shared[:len(shared)-1]
 		}
 	}
 	for i, w := range writes {
 		var head [8]byte
-		copy(head[:], b.key(w)[len(shared):])
+		copy(head[:], w.key(data)[len(shared):])
 		writes[i].rank = binary.BigEndian.Uint64(head[:])
 	}
 	slices.SortFunc(writes, func(x, y write) int {
 		if x.rank != y.rank {
 			return cmp.Compare(x.rank, y.rank)
 		}
-		return cmp.Or(bytes.Compare(b.key(x), b.key(y)), cmp.Compare(y.order, x.order))
+		return cmp.Or(bytes.Compare(x.key(data), y.key(data)), cmp.Compare(y.order, x.order))
 	})
-	return slices.CompactFunc(writes, func(x, y write) bool { return x.rank == y.rank && bytes.Equal(b.key(x), b.key(y)) })
+	return slices.CompactFunc(writes, func(x, y write) bool { return x.rank == y.rank && bytes.Equal(x.key(data), y.key(data)) })
 }
 
 func (b *Batch) reset() {

@@ -4,6 +4,7 @@ import (
 	"encoding/binary"
 	"fmt"
 	"math/rand/v2"
+	"slices"
 	"strconv"
 	"testing"
 
@@ -96,7 +97,7 @@ func BenchmarkMisses(b *testing.B) {
 							batch[j] = customer(batch[j], random.IntN(keys))
 						}
 						if prefetch {
-							require.NoError(b, k.store.Prefetch(batch))
+							require.NoError(b, k.store.Prefetch(slices.Values(batch), 8<<20))
 						}
 					}
 					k.count(batch[i%round])

@@ -1,6 +1,7 @@
 package storage
 
 import (
+	"slices"
 	"testing"
 
 	"github.com/stretchr/testify/require"
@@ -14,7 +15,7 @@ func TestACachedKeyCostsNoReadAndNoAllocation(t *testing.T) {
 	require.EqualValues(t, 1, k.store.Misses())
 
 	keys := [][]byte{customer(nil, 3), customer(nil, 2), customer(nil, 3)}
-	require.NoError(t, k.store.Prefetch(keys))
+	require.NoError(t, k.store.Prefetch(slices.Values(keys), 1<<20))
 	for _, key := range keys {
 		k.count(key)
 	}
@@ -87,4 +88,23 @@ func TestScansStayRightWithMoreRunsOfDeletedKeysThanAreRemembered(t *testing.T) 
 			k.commit(0)
 		}
 	}
+}
+
+func TestPrefetchedRowsOutlastThoseThatWereReadOnce(t *testing.T) {
+	const limit = 64 << 10
+	k := newTask(t, openMemory(t))
+	keys := make([][]byte, 300) // nearly half of the limit
+	for round := range 20 {
+		for i := range keys {
+			keys[i] = customer(nil, round*len(keys)+i)
+		}
+		require.NoError(t, k.store.Prefetch(slices.Values(keys), limit))
+		for i, key := range keys {
+			if i%50 == 0 {
+				k.commit(limit)
+			}
+			k.count(key)
+		}
+	}
+	require.Zero(t, k.store.Misses())
 }

@@ -5,6 +5,7 @@ import (
 	"fmt"
 	"maps"
 	"math/rand/v2"
+	"slices"
 	"testing"
 
 	"github.com/stretchr/testify/require"
@@ -171,7 +172,7 @@ func (m *model) step(depth int) {
 	case n < 54:
 		m.get(store, m.key())
 	case n < 56:
-		require.NoError(m, m.overlay.Store(store).Prefetch([][]byte{m.key(), m.key(), m.key(), m.key()}))
+		require.NoError(m, m.overlay.Store(store).Prefetch(slices.Values([][]byte{m.key(), m.key(), m.key(), m.key()}), 1<<20))
 	case n < 66:
 		m.scan(store, depth)
 	case n < 76:

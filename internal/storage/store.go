@@ -1,9 +1,6 @@
 package storage
 
-import (
-	"bytes"
-	"slices"
-)
+import "bytes"
 
 // Store is one store of an Overlay.
 type Store struct {
@@ -34,7 +31,7 @@ func (s *Store) Get(key []byte) (value []byte, timestamp int64, err error) {
 	}
 	s.recent = n
 	r := &s.table.rows[n]
-	if r.used = r.used || found; r.absent {
+	if r.used, r.awaited = found && !r.awaited, false; r.absent {
 		return nil, 0, nil
 	}
 	return s.table.value(r), r.timestamp, nil
@@ -59,34 +56,6 @@ func (s *Store) load(c *cursor, key []byte, hash uint32) (uint32, error) {
 		return 0, err
 	}
 	return s.table.insert(key, hash, value, timestamp), nil
-}
-
-// Prefetch caches the given keys. Reading them in order is cheaper than a Get
-// of each.
-func (s *Store) Prefetch(keys [][]byte) error {
-	var wanted [][]byte
-	for _, key := range keys {
-		if _, found := s.table.find(key, hashKey(key)); !found {
-			wanted = append(wanted, key)
-		}
-	}
-	if len(wanted) == 0 {
-		return nil
-	}
-	slices.SortFunc(wanted, bytes.Compare)
-	c, err := s.overlay.db.cursor()
-	if err != nil {
-		return err
-	}
-	defer c.release()
-	for _, key := range slices.CompactFunc(wanted, bytes.Equal) {
-		n, err := s.load(c, key, hashKey(key))
-		if err != nil {
-			return err
-		}
-		s.table.rows[n].used = true
-	}
-	return nil
 }
 
 // Misses returns how many calls of Get have read the database.

@@ -25,6 +25,7 @@ type row struct {
 	absent    bool
 	wasAbsent bool // known to have had no value before epoch
 	used      bool // since eviction last passed
+	awaited   bool // prefetched, so its first Get is no sign of reuse
 }
 
 func (r *row) size() int      { return int(r.keySize + r.valueSize) }

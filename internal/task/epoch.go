@@ -122,6 +122,7 @@ func (t *Task) Confirm(committed, applied uint64) {
 // Trim shrinks the cache of clean values to limit bytes, and returns all the
 // memory that the task's stores then hold.
 func (t *Task) Trim(limit int) int {
+	t.cacheBytes = limit
 	t.overlay.Trim(limit)
 	return t.overlay.Bytes()
 }

@@ -22,6 +22,8 @@ type Store struct {
 	data  *storage.Store
 	log   *Outlet
 	local any
+	gets  uint64
+	habit habit
 
 	// Scratch space for encoding, which any operation may overwrite.
 	KeyBuf, ValueBuf []byte
@@ -92,7 +94,12 @@ func (s *Store) Changelog() string { return s.log.topic.Name }
 // Get returns a key's value and its time. A nil value means that there is
 // none; any other is valid until the next call on one of the task's stores.
 func (s *Store) Get(key []byte) (value []byte, timestamp int64, err error) {
+	s.gets++
+	misses := s.data.Misses()
 	value, timestamp, err = s.data.Get(key)
+	if err == nil && s.data.Misses() != misses {
+		err = s.missed(key)
+	}
 	if err != nil {
 		return nil, 0, s.Unreadable(key, err)
 	}

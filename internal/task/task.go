@@ -85,8 +85,9 @@ type Task struct {
 	worked    bool
 	flushing  bool
 
-	holders   []*holder
-	waitUntil time.Time // for an input without lag
+	cacheBytes int // the last limit given to Trim
+	holders    []*holder
+	waitUntil  time.Time // for an input without lag
 }
 
 // New builds the task's chain of steps. It runs no user code.

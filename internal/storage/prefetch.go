@@ -1,0 +1,40 @@
+package storage
+
+import "iter"
+
+// Prefetch caches the first of the given keys, as many as take about limit bytes.
+// Reading them in order is cheaper than a Get of each. What Get returned before
+// stays valid.
+func (s *Store) Prefetch(keys iter.Seq[[]byte], limit int) error {
+	t := &s.table
+	most := limit / max(t.live/max(t.count(), 1), rowOverhead)
+	var data []byte
+	var wanted []write
+	for key := range keys {
+		if _, found := t.find(key, hashKey(key)); !found && key != nil {
+			wanted = append(wanted, write{start: uint32(len(data)), mid: uint32(len(data) + len(key))})
+			data = append(data, key...)
+		}
+		if len(wanted) >= most || len(data) >= limit {
+			break
+		}
+	}
+	if len(wanted) == 0 {
+		return nil
+	}
+	c, err := s.overlay.db.cursor()
+	if err != nil {
+		return err
+	}
+	defer c.release()
+	full := t.live + 2*limit // in case these rows are larger than the others
+	for _, w := range lastWrites(data, wanted) {
+		key := w.key(data)
+		n, err := s.load(c, key, hashKey(key))
+		if err != nil || t.live > full {
+			return err
+		}
+		t.rows[n].used, t.rows[n].awaited = true, true
+	}
+	return nil
+}
