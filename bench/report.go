@@ -45,13 +45,6 @@ func (r *row) median(contender string) float64 {
 	return (runs[(len(runs)-1)/2] + runs[len(runs)/2]) / 2
 }
 
-func (r *row) better() string {
-	if r.MoreIsBetter {
-		return "more is better"
-	}
-	return "less is better"
-}
-
 // report is every run so far. It is kept as runs.json, so that a long benchmark
 // can be taken in parts.
 type report struct {

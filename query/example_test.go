@@ -87,8 +87,8 @@ func ExampleWindows() {
 	app := weirtest.New(example.T, func(b *topology.Builder) {
 		topology.CountWindows(topology.From(b, payments), topology.Tumbling(time.Hour, 0), hourly)
 	})
-	for _, minutes := range []time.Duration{5, 20, 70} {
-		weirtest.Send(app, payments, "alice", 100, weirtest.At(opening.Add(minutes*time.Minute)))
+	for _, minutes := range []int{5, 20, 70} {
+		weirtest.Send(app, payments, "alice", 100, weirtest.At(opening.Add(time.Duration(minutes)*time.Minute)))
 	}
 
 	page, err := query.Windows(context.Background(), app.Queries(), hourly, "alice", opening, opening.Add(24*time.Hour))

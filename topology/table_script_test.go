@@ -37,8 +37,8 @@ func tblStore(name string) state.KeyValue[string, string] {
 	return state.NewKeyValue(name, serde.String(), serde.String())
 }
 
-func tblVersions(name string, ms time.Duration) state.Versioned[string, string] {
-	return state.NewVersioned(name, serde.String(), serde.String(), ms*time.Millisecond)
+func tblVersions(name string, ms int64) state.Versioned[string, string] {
+	return state.NewVersioned(name, serde.String(), serde.String(), time.Duration(ms)*time.Millisecond)
 }
 
 func tblFrom(b *topology.Builder, topic string) tblTable {
@@ -141,7 +141,7 @@ func tblPlay(t *testing.T, d *weirtest.Driver, script string) {
 func tblLive(d *weirtest.Driver, store string) int {
 	live := map[string]bool{}
 	for _, r := range weirtest.Read(d, weirtest.RawTopic("test-"+store+"-changelog")) {
-		if key := fmt.Sprint(r.Partition, r.Key); r.Value == nil {
+		if key := fmt.Sprintf("%d %q", r.Partition, r.Key); r.Value == nil {
 			delete(live, key)
 		} else {
 			live[key] = true

@@ -1,3 +1,5 @@
+//go:build unix
+
 package topology_test
 
 import (
@@ -5,6 +7,7 @@ import (
 	"encoding/binary"
 	"log/slog"
 	"math/rand/v2"
+	"syscall"
 	"testing"
 	"time"
 
@@ -107,15 +110,22 @@ func (t *timeTask) commit() (results int) {
 	return results
 }
 
-// run returns the nanoseconds per record read or emitted.
+// cpu is the process's CPU time, which includes compactions and leaves out other programs.
+func (t *timeTask) cpu() int64 {
+	var usage syscall.Rusage
+	require.NoError(t.tb, syscall.Getrusage(syscall.RUSAGE_SELF, &usage))
+	return usage.Utime.Nano() + usage.Stime.Nano()
+}
+
+// run returns the nanoseconds of CPU per record read or emitted.
 func (t *timeTask) run(records int) float64 {
 	const epoch = 2000
-	start, results := time.Now(), 0
+	start, results := t.cpu(), 0
 	for range records / epoch {
 		t.handle(epoch)
 		results += t.commit()
 	}
-	return float64(time.Since(start)) / float64(records+results)
+	return float64(t.cpu()-start) / float64(records+results)
 }
 
 // size returns the bytes of the rows that exist, and those of the files.

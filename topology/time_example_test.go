@@ -21,8 +21,8 @@ func ExampleCountSessions() {
 		open := state.NewSession("visits", serde.String(), serde.Int64(), 6*time.Minute)
 		topology.CountSessions(topology.From(b, clicks), topology.Sessions(5*time.Minute, time.Minute), open, topology.OnClose()).To(visits)
 	})
-	for _, minute := range []time.Duration{0, 6, 3, 30} { // the third joins the first two
-		weirtest.Send(d, clicks, "user-1", "home", weirtest.At(noon.Add(minute*time.Minute)))
+	for _, minute := range []int{0, 6, 3, 30} { // the third joins the first two
+		weirtest.Send(d, clicks, "user-1", "home", weirtest.At(noon.Add(time.Duration(minute)*time.Minute)))
 	}
 	for _, r := range weirtest.Read(d, visits) {
 		fmt.Println(r.Key.Start.Format(time.TimeOnly), r.Key.End.Format(time.TimeOnly), r.Value)

@@ -36,8 +36,8 @@ func TestAMinuteHasOneAlertAndThenItsPaymentsAreLate(t *testing.T) {
 
 func TestTheFourthPaymentOfAMinuteIsOneTooMany(t *testing.T) {
 	d := weirtest.New(t, build, weirtest.RandomCrashes(1))
-	for _, second := range []time.Duration{0, 1, 59, 60, 61, 62, 119, 190} {
-		pay(d, "card-1", "NO", second*time.Second)
+	for _, second := range []int{0, 1, 59, 60, 61, 62, 119, 190} {
+		pay(d, "card-1", "NO", time.Duration(second)*time.Second)
 	}
 	require.Equal(t, []Alert{{noon.Add(time.Minute), Activity{4, 400, []string{"NO"}}}}, weirtest.Values(d, alerts))
 }

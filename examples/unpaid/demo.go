@@ -15,13 +15,13 @@ import (
 // one too late, and one never.
 func demo(ctx context.Context, s *embedded.Session) error {
 	hour := time.Now().UTC().Truncate(time.Hour).Add(-time.Hour)
-	place := func(id string, minute time.Duration) error {
+	place := func(id string, minute int) error {
 		fmt.Printf("order   %s at minute %d\n", id, minute)
-		return embedded.SendAt(ctx, s, orders, id, Order{"shop-1", 2500}, hour.Add(minute*time.Minute))
+		return embedded.SendAt(ctx, s, orders, id, Order{"shop-1", 2500}, hour.Add(time.Duration(minute)*time.Minute))
 	}
-	pay := func(id string, minute time.Duration) error {
+	pay := func(id string, minute int) error {
 		fmt.Printf("payment %s at minute %d\n", id, minute)
-		return embedded.SendAt(ctx, s, payments, id, Payment{"card"}, hour.Add(minute*time.Minute))
+		return embedded.SendAt(ctx, s, payments, id, Payment{"card"}, hour.Add(time.Duration(minute)*time.Minute))
 	}
 	show := func(topic topology.Topic[string, Outcome], n int) error {
 		for r, err := range embedded.Follow(ctx, s, topic) {

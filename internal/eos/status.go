@@ -15,9 +15,10 @@ func (rt *Runtime) announce() {
 	defer rt.phaseMu.Unlock()
 	from, to := rt.phase, rt.currentPhase()
 	if rt.phase = to; from != to {
-		if to == view.CutOff {
+		switch to {
+		case view.CutOff:
 			rt.log.Warn("out of touch with the group; nothing commits until it is back")
-		} else if to == view.Running {
+		case view.Running:
 			rt.log.Info("running")
 		}
 		if f := rt.cfg.Events.Phase; f != nil {

@@ -82,7 +82,7 @@ func (m *model) bound() []byte {
 
 func (m *model) put(store int, key, value []byte) {
 	e := Entry{key, value, m.random.Int64() - m.random.Int64()}
-	name, size := fmt.Sprint(store, key), writeBytes(len(key), len(value))
+	name, size := fmt.Sprintf("%v %q", store, key), writeBytes(len(key), len(value))
 	m.now[store].put(e)
 	m.unkept = append(m.unkept, func() { m.written[name] = size })
 	m.overlay.Store(store).Put(key, value, e.Timestamp)
