@@ -45,7 +45,7 @@ func tblFrom(b *topology.Builder, topic string) tblTable {
 	return topology.TableFrom(b, tblTopic(topic), tblStore(topic))
 }
 
-func tblVersioned(b *topology.Builder, topic string, ms time.Duration) tblTable {
+func tblVersioned(b *topology.Builder, topic string, ms int64) tblTable {
 	return topology.TableFrom(b, tblTopic(topic), tblVersions(topic, ms))
 }
 
