@@ -162,6 +162,7 @@ func TestAskGroupTriesOnceAndFindsAMovedCoordinator(t *testing.T) {
 func TestHeartbeatsDoNotWaitBehindOtherRequests(t *testing.T) {
 	virtual(t, func(t *testing.T, g rig) {
 		release := make(chan struct{})
+		defer synctest.Wait() // kfake can deadlock if it closes while a control wakes
 		defer close(release)
 		for _, key := range []kmsg.Key{kmsg.EndTxn, kmsg.JoinGroup} {
 			g.Fake.ControlKey(key.Int16(), func(kmsg.Request) (kmsg.Response, error, bool) {
