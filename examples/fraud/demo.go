@@ -19,7 +19,7 @@ func demo(ctx context.Context, s *embedded.Session) error {
 	}
 	for _, p := range []struct {
 		card    string
-		second  time.Duration
+		second  int
 		country string
 	}{
 		{"card-1", 2, "NO"}, {"card-2", 5, "PE"}, {"card-1", 9, "NO"}, {"card-3", 20, "JP"},
