@@ -15,8 +15,6 @@ type Mishap struct {
 	Lost  bool            // it never arrives
 	Delay time.Duration   // or else it arrives this much later
 	Until <-chan struct{} // or when this is closed, if that is sooner
-	// Then, if set, is called once it has been answered.
-	Then func()
 }
 
 // Trap breaks the connection that carries the next request of a kind.
@@ -51,9 +49,6 @@ func (c *conn) deliver(request []byte, m Mishap) {
 	select {
 	case <-time.After(m.Delay):
 	case <-m.Until:
-	}
-	if m.Then != nil {
-		defer m.Then()
 	}
 	late, err := c.network.dial(context.Background(), "tcp", c.address)
 	if err != nil {
