@@ -120,6 +120,7 @@ func (in *Instance) Start() *Instance {
 	go func() {
 		defer close(in.done)
 		in.err = in.Run(ctx)
+		cfg.Logger.Info("Run has returned", "err", in.err)
 	}()
 	t.Cleanup(func() {
 		if t.Failed() {

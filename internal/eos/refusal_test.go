@@ -6,6 +6,9 @@ import (
 
 	"github.com/stretchr/testify/require"
 	"github.com/twmb/franz-go/pkg/kadm"
+	"github.com/twmb/franz-go/pkg/kerr"
+	"github.com/twmb/franz-go/pkg/kfake"
+	"github.com/twmb/franz-go/pkg/kmsg"
 
 	"github.com/weirstream/weir/internal/apptest"
 	"github.com/weirstream/weir/internal/eos"
@@ -254,5 +257,26 @@ func TestADeploymentThatWouldOrphanOrMisreadStateIsRefused(t *testing.T) {
 		in.Build = func(b *topology.Builder) { l.chain(l.source(b).Peek(func(_, _ string) error { return nil }), last) }
 		l.send(1)
 		l.verify(in.Start())
+	})
+}
+
+func TestAChangelogThatABrokerHasNotHeardOfYetIsNotTakenForDeleted(t *testing.T) {
+	virtual(t, func(t *testing.T, l *ledger) {
+		first := l.Start()
+		l.pass(1)
+		require.NoError(t, first.Stop())
+		l.kafka.Fake.Fault(kfake.Fault{Keys: []kmsg.Key{kmsg.Metadata}, Topic: l.changelog(), Err: kerr.UnknownTopicOrPartition, Count: 2})
+		second := l.Start()
+		l.pass(1)
+		l.verify(second)
+	})
+}
+
+func TestLiveNamesWhyAStartFailed(t *testing.T) {
+	virtual(t, func(t *testing.T, l *ledger) {
+		l.in += "-typo"
+		in := l.Add()
+		refused(t, in, l.in)
+		require.ErrorContains(t, in.Live(), l.in)
 	})
 }

@@ -77,6 +77,9 @@ func (rt *Runtime) Run(ctx context.Context) (err error) {
 		return errors.New("an app runs only once: make a new one")
 	}
 	defer func() {
+		if err != nil {
+			rt.fail(err) // so that Live names the cause of a failed start too
+		}
 		rt.stopped.Store(true)
 		rt.announce()
 	}()

@@ -46,16 +46,16 @@ func (t *topics) prepare(ctx context.Context) (err error) {
 	if t.version2, err = txn.Version2(ctx, rt.cluster); err != nil {
 		return err
 	}
-	found, err := t.find(ctx)
-	if err != nil {
+	// The notes come first, or they could name a topic that another instance
+	// made after this one had looked for it.
+	found, err := rt.cluster.Describe(ctx, rt.graph.Meta)
+	if topic := found[rt.graph.Meta]; topic != nil {
+		t.notes, err = meta.ReadNotes(ctx, rt.cluster, topic)
+	}
+	if err = cmp.Or(err, t.notes.Interrupted()); err != nil {
 		return err
 	}
-	if topic := found[rt.graph.Meta]; topic != nil {
-		if t.notes, err = meta.ReadNotes(ctx, rt.cluster, topic); err != nil {
-			return err
-		}
-	}
-	if err := t.notes.Interrupted(); err != nil {
+	if found, err = t.find(ctx); err != nil {
 		return err
 	}
 	if err := t.checkDeployment(found); err != nil {
@@ -88,13 +88,31 @@ func (t *topics) find(ctx context.Context) (map[string]*record.Topic, error) {
 				missing = append(missing, quoted)
 			}
 		}
-		if len(missing) == 0 {
-			return found, nil
+		if len(missing)+len(t.lost(found)) > 0 && try < tries && sleep(ctx, pause) {
+			continue
 		}
-		if try == tries || !sleep(ctx, pause) {
+		if len(missing) > 0 {
 			return nil, fmt.Errorf("the topology reads or writes topics that do not exist: %s; create them, or correct their names", strings.Join(missing, ", "))
 		}
+		return found, nil
 	}
+}
+
+// lost returns the stores whose changelog is not the topic that the last deployment had.
+func (t *topics) lost(found map[string]*record.Topic) (stores []task.Logged) {
+	if t.notes.Manifest == nil {
+		return nil
+	}
+	for _, s := range t.rt.graph.Stores() {
+		old, _ := t.notes.Manifest.Store(s.Name)
+		if old == nil || old.TopicID == "" || old.Topic != s.Changelog {
+			continue
+		}
+		if topic := found[s.Changelog]; topic == nil || hex.EncodeToString(topic.ID[:]) != old.TopicID {
+			stores = append(stores, s)
+		}
+	}
+	return stores
 }
 
 func (t *topics) checkDeployment(found map[string]*record.Topic) error {
@@ -107,15 +125,9 @@ func (t *topics) checkDeployment(found map[string]*record.Topic) error {
 	if breaks := last.Breaks(next); len(breaks) > 0 {
 		errs = append(errs, cfg.refuse(AllowTopologyChange, "the topology does not fit what the app has stored: "+strings.Join(breaks, "; "), "deploy it all the same"))
 	}
-	for _, s := range t.rt.graph.Stores() {
-		old, _ := last.Store(s.Name)
-		if old == nil || old.TopicID == "" || old.Topic != s.Changelog {
-			continue
-		}
-		if topic := found[s.Changelog]; topic == nil || hex.EncodeToString(topic.ID[:]) != old.TopicID {
-			errs = append(errs, cfg.refuse(AllowLostState, fmt.Sprintf("changelog %q was deleted, and the content of store %q with it", s.Changelog, s.Name),
-				"go on with what that topic holds now"))
-		}
+	for _, s := range t.lost(found) {
+		errs = append(errs, cfg.refuse(AllowLostState, fmt.Sprintf("changelog %q was deleted, and the content of store %q with it", s.Changelog, s.Name),
+			"go on with what that topic holds now"))
 	}
 	return errors.Join(errs...)
 }
