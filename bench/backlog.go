@@ -99,7 +99,7 @@ func startup(ctx context.Context, j *job) ([]value, error) {
 	if err != nil {
 		return nil, err
 	}
-	if err := errors.Join(out.await(ctx, j.backlog.want.records), rig.Sleep(ctx, *warmUp/2)); err != nil {
+	if err := errors.Join(out.await(ctx, j.backlog.want.records), rig.Sleep(ctx, (*warmUp+j.cold)/2)); err != nil {
 		return nil, err
 	}
 	before, beforeErr := in.Usage()

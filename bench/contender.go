@@ -89,7 +89,8 @@ func tunedPeer(ownJVM []string, ownSettings string) func(context.Context, *job) 
 			jvm = append(jvm, "-Xms1g", "-Xmx1g")
 			settings += "--producer.compression.type lz4 --num.stream.threads 2 --commit.interval.ms 1000 "
 		case forLatency:
-			settings += "--commit.interval.ms 10 --producer.linger.ms 0 --poll.ms 5 --producer.retry.backoff.ms 2 "
+			settings += fmt.Sprintf("--commit.interval.ms %d --producer.linger.ms 5 --producer.batch.size 65536 --poll.ms 5 --producer.retry.backoff.ms 2 ",
+				peerCommit.Milliseconds())
 		case forRecovery:
 			settings += "--session.timeout.ms 6000 --heartbeat.interval.ms 500 --static 1 "
 		}

@@ -51,6 +51,7 @@ type job struct {
 	*series
 	trial
 	app       orders.App
+	cold      time.Duration // how much longer than others it takes to reach its pace
 	command   []string
 	instances []*rig.Instance
 	stopped   func(cause error) // ends the run
@@ -94,6 +95,9 @@ func (s *series) newJob(ctx context.Context, t trial, c contender) (j *job, err 
 		s.table = table
 	}
 	j = &job{series: s, trial: t, app: orders.NewApp(s.lab.name())}
+	if c.isStreams() || t.profile == forLatency && !s.lab.warm {
+		j.cold = *jitWarmUp
+	}
 	if j.command, err = c.command(ctx, j); err != nil {
 		return nil, err
 	}

@@ -31,6 +31,7 @@ type lab struct {
 	classpath string
 	prefix    string // of every topic and app
 	names     int
+	warm      bool // the broker's JIT has seen a steady load of transactions
 }
 
 func openLab(ctx context.Context) (_ *lab, err error) {

@@ -51,9 +51,10 @@ func latency(ctx context.Context, j *job) ([]value, error) {
 		return nil, err
 	}
 	load.Resume()
-	if err := steady(ctx, load); err != nil {
+	if err := errors.Join(rig.Sleep(ctx, j.cold), steady(ctx, load)); err != nil {
 		return nil, err
 	}
+	j.lab.warm = true
 	from := load.Sent()
 	sleepErr := rig.Sleep(ctx, *span)
 	load.Pause()

@@ -37,6 +37,8 @@ var (
 	rate         = flag.Int("rate", 10_000, "records per second at which latency is measured")
 	warmUp       = flag.Duration("warm-up", 10*time.Second, "how long a steady load runs before it is measured or disturbed")
 	span         = flag.Duration("span", 5*time.Second, "how long latency and idle CPU are measured")
+	jitWarmUp    = flag.Duration("jit-warm-up", time.Minute, "how much longer it runs for Kafka Streams' latency and idle CPU, and once for the broker")
+	peerCommit   = flag.Duration("peer-commit", 30*time.Millisecond, "Kafka Streams' commit interval for latency; it falls behind if this is too short for the machine")
 	patience     = flag.Duration("timeout", 15*time.Minute, "limit of one run")
 
 	brokers   = flag.String("brokers", "", "use these `addresses` and start no broker")
@@ -49,7 +51,7 @@ var (
 )
 
 // quickFlags come before those of the command line.
-const quickFlags = `-runs 1 -records 60000 -large-keys 50000 -memory 16 -failover-keys 10000 -rate 1000 -warm-up 200ms -span 500ms
+const quickFlags = `-runs 1 -records 60000 -large-keys 50000 -memory 16 -failover-keys 10000 -rate 1000 -warm-up 200ms -jit-warm-up 0 -span 500ms
 	-timeout 3m -contenders weir,streams,floor -figures throughput,latency`
 
 // quickPeer is the one job of the peer in a quick run, since it is slow to start.

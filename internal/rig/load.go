@@ -39,7 +39,7 @@ type Load struct {
 // StartLoad starts sending.
 func StartLoad(opts []kgo.Opt, traffic Traffic) (*Load, error) {
 	l := new(Load)
-	producer, err := kgo.NewClient(append(slices.Clone(opts), kgo.ProducerLinger(0), kgo.MaxBufferedRecords(1<<20))...)
+	producer, err := kgo.NewClient(append(slices.Clone(opts), kgo.ProducerLinger(5*time.Millisecond), kgo.MaxBufferedRecords(1<<20))...)
 	if err != nil {
 		return nil, err
 	}

@@ -105,8 +105,8 @@ func pebbleOptions(db *DB, memory int64) *pebble.Options {
 		DisableWAL:            true, // The changelog is the log.
 		FS:                    db.guard,
 		CacheSize:             memory, // Memtables are charged to the cache.
-		MemTableSize:          uint64(min(max(memory/8, 256<<10), 32<<20)),
-		L0CompactionThreshold: 12,   // With random keys, each compaction of level 0 rewrites the whole level below.
+		MemTableSize:          uint64(min(max(memory/4, 256<<10), 32<<20)),
+		L0CompactionThreshold: 16,   // With random keys, each compaction of level 0 rewrites the whole level below.
 		L0StopWritesThreshold: 1000, // A stall would hold up every task for one restore.
 		Logger:                pebbleLogger{db},
 		EventListener: &pebble.EventListener{
@@ -120,7 +120,10 @@ func pebbleOptions(db *DB, memory int64) *pebble.Options {
 			},
 		},
 	}
-	o.Levels[0].FilterPolicy = bloom.FilterPolicy(10)
+	// State beyond the cache is read in sorted passes, which touch most blocks.
+	// Large, plain ones halve the cost of that, and take about twice the disk.
+	o.Levels[0] = pebble.LevelOptions{BlockSize: 16 << 10, IndexBlockSize: 32 << 10, FilterPolicy: bloom.FilterPolicy(10)}
+	o.ApplyCompressionSettings(func() pebble.DBCompressionSettings { return pebble.DBCompressionNone })
 	return o
 }
 
