@@ -108,3 +108,34 @@ func TestPrefetchedRowsOutlastThoseThatWereReadOnce(t *testing.T) {
 	}
 	require.Zero(t, k.store.Misses())
 }
+
+func TestADensePrefetchFindsWhatGetWould(t *testing.T) {
+	const keys = 4 * denseKeys
+	k := newTask(t, openMemory(t))
+	db, want, all := k.overlay.db, map[string][]byte{}, [][]byte{{}}
+	for n := range keys {
+		all = append(all, customer(nil, n))
+	}
+	// Two files and a write buffer, each of which hides some of those before.
+	for layer, step := range []int{2, 3, 5} {
+		for n := step; n < keys; n += step {
+			value := [][]byte{[]byte("first"), nil, {}}[layer]
+			k.batch.Put(k.id, Entry{Key: all[n], Value: value})
+			k.batch.Put(ID{k.id.Store, 1}, Entry{Key: all[n-1], Value: []byte("of another partition")})
+			want[string(all[n])] = value
+		}
+		require.NoError(t, k.batch.Commit())
+		if layer < 2 {
+			require.NoError(t, db.Flush())
+		}
+	}
+	require.NoError(t, k.store.Prefetch(slices.Values(all), 1<<20))
+	for _, key := range all {
+		value, _, err := k.store.Get(key)
+		require.NoError(t, err)
+		require.Equal(t, want[string(key)], value, "%s", key)
+	}
+	require.Zero(t, k.store.Misses())
+	_, found, err := db.Get(ID{k.id.Store, 1}, all[1])
+	require.True(t, found && err == nil, "the cursor is lent again without its bounds")
+}

@@ -1,6 +1,8 @@
 package storage
 
 import (
+	"bytes"
+
 	"github.com/cockroachdb/pebble/v2"
 )
 
@@ -18,6 +20,7 @@ type cursor struct {
 	private      bool // reads a snapshot, and is not lent again
 	bounded      bool
 	lower, upper []byte
+	sought       []byte
 }
 
 // cursor returns a cursor that sees every batch committed so far. The caller
@@ -85,6 +88,17 @@ func (c *cursor) find(prefix, key []byte) bool {
 // get returns the value under prefix+key, valid until the cursor moves, or nil.
 func (c *cursor) get(prefix, key []byte) (value []byte, timestamp int64, err error) {
 	e, err := c.entry(c.find(prefix, key), prefix)
+	return e.Value, e.Timestamp, err
+}
+
+// advance is get for ascending keys, after first. It asks no Bloom filter, which
+// is quicker where the keys lie so close that every block is read anyway.
+func (c *cursor) advance(prefix, key []byte) (value []byte, timestamp int64, err error) {
+	c.sought = append(append(c.sought[:0], prefix...), key...)
+	e, err := c.entry(iterator(c).SeekGE(c.sought), prefix)
+	if !bytes.Equal(e.Key, key) {
+		return nil, 0, err
+	}
 	return e.Value, e.Timestamp, err
 }
 

@@ -213,12 +213,13 @@ func (db *DB) Drop(id ID) error {
 
 // DiskUsage estimates the bytes that a store's flushed data takes on disk. It
 // is zero once the database has stopped.
-func (db *DB) DiskUsage(id ID) int64 {
+func (db *DB) DiskUsage(id ID) int64 { return db.diskUsage(appendID(nil, dataTag, id)) }
+
+func (db *DB) diskUsage(prefix []byte) int64 {
 	if db.enter() != nil {
 		return 0
 	}
 	defer db.calls.Done()
-	prefix := appendID(nil, dataTag, id)
 	size, err := engine(db).EstimateDiskUsage(prefix, appendBound(nil, prefix, nil))
 	if db.fail(err) != nil {
 		return 0

@@ -17,6 +17,7 @@ import (
 const (
 	defaultMemory        = 64 << 20
 	defaultFlushInterval = 10 * time.Second
+	dataBlock            = 16 << 10
 )
 
 // Options configures Open. Only Dir is required.
@@ -106,7 +107,7 @@ func pebbleOptions(db *DB, memory int64) *pebble.Options {
 		FS:                    db.guard,
 		CacheSize:             memory, // Memtables are charged to the cache.
 		MemTableSize:          uint64(min(max(memory/4, 256<<10), 32<<20)),
-		L0CompactionThreshold: 16,   // With random keys, each compaction of level 0 rewrites the whole level below.
+		L0CompactionThreshold: 12,   // With random keys, each compaction of level 0 rewrites the whole level below.
 		L0StopWritesThreshold: 1000, // A stall would hold up every task for one restore.
 		Logger:                pebbleLogger{db},
 		EventListener: &pebble.EventListener{
@@ -122,7 +123,7 @@ func pebbleOptions(db *DB, memory int64) *pebble.Options {
 	}
 	// State beyond the cache is read in sorted passes, which touch most blocks.
 	// Large, plain ones halve the cost of that, and take about twice the disk.
-	o.Levels[0] = pebble.LevelOptions{BlockSize: 16 << 10, IndexBlockSize: 32 << 10, FilterPolicy: bloom.FilterPolicy(10)}
+	o.Levels[0] = pebble.LevelOptions{BlockSize: dataBlock, IndexBlockSize: 32 << 10, FilterPolicy: bloom.FilterPolicy(10)}
 	o.ApplyCompressionSettings(func() pebble.DBCompressionSettings { return pebble.DBCompressionNone })
 	return o
 }

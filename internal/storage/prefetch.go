@@ -2,6 +2,9 @@ package storage
 
 import "iter"
 
+// denseKeys is how many keys make it worth asking how many blocks they are spread over.
+const denseKeys = 256
+
 // Prefetch caches the first of the given keys, as many as take about limit bytes.
 // Reading them in order is cheaper than a Get of each. What Get returned before
 // stays valid.
@@ -27,13 +30,20 @@ func (s *Store) Prefetch(keys iter.Seq[[]byte], limit int) error {
 		return err
 	}
 	defer c.release()
+	wanted = lastWrites(data, wanted)
+	get := c.get
+	if len(wanted) >= denseKeys && int64(len(wanted))*dataBlock >= s.overlay.db.diskUsage(s.prefix) {
+		get = c.advance
+		c.first(s.prefix, wanted[0].key(data), nil, false)
+	}
 	full := t.live + 2*limit // in case these rows are larger than the others
-	for _, w := range lastWrites(data, wanted) {
+	for _, w := range wanted {
 		key := w.key(data)
-		n, err := s.load(c, key, hashKey(key))
+		value, timestamp, err := get(s.prefix, key)
 		if err != nil || t.live > full {
 			return err
 		}
+		n := t.insert(key, hashKey(key), value, timestamp)
 		t.rows[n].used, t.rows[n].awaited = true, true
 	}
 	return nil

@@ -47,10 +47,6 @@ func (s *Store) miss(key []byte, hash uint32) (uint32, error) {
 		return 0, err
 	}
 	defer c.release()
-	return s.load(c, key, hash)
-}
-
-func (s *Store) load(c *cursor, key []byte, hash uint32) (uint32, error) {
 	value, timestamp, err := c.get(s.prefix, key)
 	if err != nil {
 		return 0, err
