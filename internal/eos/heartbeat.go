@@ -33,6 +33,13 @@ func (g *group) beat(ctx context.Context) error {
 func (g *group) heartbeat(ctx context.Context, member *txn.Member) error {
 	ctx, cancel := context.WithTimeout(ctx, g.rt.cfg.SessionTimeout/2)
 	defer cancel()
+	if !g.current() {
+		// A coordinator that is loading accepts any heartbeat, even of a member that
+		// was expelled. It refuses this.
+		if _, err := meta.Offsets(ctx, g.rt.cluster, member.Group, false); err != nil {
+			return err
+		}
+	}
 	req := kmsg.NewPtrHeartbeatRequest()
 	req.Group, req.MemberID, req.InstanceID, req.Generation = member.Group, member.ID, &member.Instance, member.Generation
 	asked := time.Now()

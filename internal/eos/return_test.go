@@ -2,6 +2,7 @@ package eos_test
 
 import (
 	"fmt"
+	"sync/atomic"
 	"testing"
 	"time"
 
@@ -11,6 +12,7 @@ import (
 	"github.com/twmb/franz-go/pkg/kmsg"
 
 	"github.com/weirstream/weir/internal/apptest"
+	"github.com/weirstream/weir/internal/view"
 	"github.com/weirstream/weir/topology"
 )
 
@@ -122,4 +124,33 @@ func TestAnOwnerThatFreezesBeforeItsFirstCommitCannotMoveTheStart(t *testing.T) 
 			})
 		})
 	}
+}
+
+func TestACoordinatorThatIsLoadingDoesNotReviveAnExpelledOwner(t *testing.T) {
+	virtual(t, func(t *testing.T, l *ledger) {
+		a, b := l.Start(), l.Start()
+		l.balance(a, b)
+		l.pass(1)
+		former := a.Status().Tasks[0].Task
+		a.Net.Cut()
+		l.balance(b)
+		l.pass(1)
+
+		loading := l.kafka.Fake.Fault(kfake.Fault{Keys: []kmsg.Key{kmsg.OffsetFetch}, Err: kerr.CoordinatorLoadInProgress, Count: -1})
+		var loaded atomic.Bool
+		l.kafka.Fake.ControlKey(kmsg.Heartbeat.Int16(), func(req kmsg.Request) (kmsg.Response, error, bool) {
+			l.kafka.Fake.KeepControl()
+			return req.ResponseKind(), nil, !loaded.Load()
+		})
+		a.Net.Heal()
+		for range 100 {
+			time.Sleep(100 * time.Millisecond)
+			require.Error(t, a.Read(former, view.ReadOptions{}, func(view.State, *view.Position) error { return nil }), "old state passes as current")
+		}
+		loaded.Store(true)
+		loading.Remove()
+		l.balance(a, b)
+		l.pass(1)
+		l.verify(a, b)
+	})
 }
