@@ -13,6 +13,7 @@ import (
 	"github.com/twmb/franz-go/pkg/kmsg"
 	"golang.org/x/time/rate"
 
+	"github.com/weirstream/weir/internal/kafka"
 	"github.com/weirstream/weir/internal/meta"
 	"github.com/weirstream/weir/internal/txn"
 )
@@ -41,9 +42,10 @@ type group struct {
 	evicted atomic.Bool // another process has taken the identity
 
 	// These belong to run.
-	id     string
-	seen   int32 // the last generation joined
-	doubts int   // joins without an ID that went unanswered, and may yet displace ours
+	id       string
+	unstored bool  // the coordinator may have the ID in memory only, until a sync succeeds
+	seen     int32 // the last generation joined
+	doubts   int   // how often an ID of our own may yet displace ours
 }
 
 // verdict is what the coordinator said to a request made as member.
@@ -174,6 +176,7 @@ func (g *group) rebalance(ctx context.Context) error {
 	if joined.MemberID != g.id || joined.Generation != g.seen+1 {
 		g.lose("this instance missed a rebalance")
 	}
+	g.unstored = g.unstored || joined.MemberID != g.id
 	g.id, g.seen = joined.MemberID, joined.Generation
 
 	asked := time.Now()
@@ -181,6 +184,7 @@ func (g *group) rebalance(ctx context.Context) error {
 	if err != nil {
 		return err
 	}
+	g.unstored = false
 	if grant.Nonce != join.Nonce {
 		// A static member that returns is handed its old assignment. Joining again
 		// tells the others of its address, topology and disk.
@@ -221,11 +225,20 @@ func (g *group) join(ctx context.Context, join meta.Join) (resp *kmsg.JoinGroupR
 	err = rt.cluster.Retry(ctx, "join the group", func() (err error) {
 		resp, err = meta.Ask(ctx, rt.cluster, req.Group, req, func(r *kmsg.JoinGroupResponse) int16 { return r.ErrorCode })
 		if resp == nil && req.MemberID == "" && !errors.Is(err, kerr.CoordinatorNotAvailable) {
-			g.doubts = 1
+			g.doubts = 1 // the join may still arrive
 		}
-		return err
+		return g.doubt(err)
 	})
 	return resp, err
+}
+
+// doubt returns err. If that may come of a change of coordinator, the next one
+// may know this identity only by its earlier ID, and so refuse the present one.
+func (g *group) doubt(err error) error {
+	if g.unstored && g.id != "" && kafka.Retriable(err) {
+		g.doubts = 1
+	}
+	return err
 }
 
 func (g *group) sync(ctx context.Context, joined *kmsg.JoinGroupResponse) (grant meta.Grant, err error) {
@@ -241,7 +254,7 @@ func (g *group) sync(ctx context.Context, joined *kmsg.JoinGroupResponse) (grant
 	var resp *kmsg.SyncGroupResponse
 	err = rt.cluster.Retry(ctx, "get an assignment", func() (err error) {
 		resp, err = meta.Ask(ctx, rt.cluster, req.Group, req, func(r *kmsg.SyncGroupResponse) int16 { return r.ErrorCode })
-		return err
+		return g.doubt(err)
 	})
 	if err != nil {
 		return grant, err

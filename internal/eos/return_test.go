@@ -154,3 +154,30 @@ func TestACoordinatorThatIsLoadingDoesNotReviveAnExpelledOwner(t *testing.T) {
 		l.verify(a, b)
 	})
 }
+
+func TestACoordinatorThatForgetsANewMemberIDIsNoSecondProcess(t *testing.T) {
+	for _, moved := range []bool{true, false} {
+		virtual(t, func(t *testing.T, l *ledger) {
+			answers := []*kerr.Error{kerr.FencedInstanceID}
+			if moved {
+				answers = []*kerr.Error{kerr.NotCoordinator, kerr.FencedInstanceID}
+			}
+			l.kafka.Fake.ControlKey(kmsg.SyncGroup.Int16(), func(req kmsg.Request) (kmsg.Response, error, bool) {
+				resp := req.ResponseKind().(*kmsg.SyncGroupResponse)
+				if resp.ErrorCode, answers = answers[0].Code, answers[1:]; len(answers) > 0 {
+					l.kafka.Fake.KeepControl()
+				} else {
+					l.kafka.Fake.DropControl()
+				}
+				return resp, nil, true
+			})
+			if !moved {
+				refused(t, l.Add(), "another process has joined")
+				return
+			}
+			in := l.Start()
+			l.send(1)
+			l.verify(in)
+		})
+	}
+}
