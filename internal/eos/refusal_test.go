@@ -280,3 +280,23 @@ func TestLiveNamesWhyAStartFailed(t *testing.T) {
 		require.ErrorContains(t, in.Live(), l.in)
 	})
 }
+
+func TestOnlyATopicThatTheTopologyNamesMustStayAllowed(t *testing.T) {
+	virtual(t, func(t *testing.T, l *ledger) {
+		tenant := l.kafka.Topic("tenant", 1)
+		l.Build = func(b *topology.Builder) {
+			l.source(b).To(topology.ComputedTopic(func(_, topic string) (string, error) { return topic, nil }, serde.String(), serde.String()))
+		}
+		in := l.Start()
+		l.kafka.Produce(kafkatest.Record(l.in, "k", tenant))
+		l.kafka.Read(tenant, 1)
+		deny := func(topic string) {
+			l.kafka.Fake.Fault(kfake.Fault{Keys: []kmsg.Key{kmsg.Metadata}, Topic: topic, Err: kerr.TopicAuthorizationFailed, Count: -1})
+		}
+		deny(tenant)
+		time.Sleep(time.Minute)
+		require.NoError(t, in.Ready())
+		deny(l.in)
+		require.ErrorIs(t, in.Wait(), kerr.TopicAuthorizationFailed)
+	})
+}

@@ -164,7 +164,7 @@ func (t *topics) refresh(ctx context.Context) error {
 	t.mu.Lock()
 	known := maps.Clone(t.known)
 	t.mu.Unlock()
-	found, err := t.rt.cluster.Describe(ctx, slices.Collect(maps.Keys(known))...)
+	found, err := t.describe(ctx, known)
 	if err != nil {
 		return err
 	}
@@ -192,6 +192,24 @@ func (t *topics) refresh(ctx context.Context) error {
 	t.rt.slots.reopen()
 	t.rt.group.rejoin("topics")
 	return nil
+}
+
+// describe looks the known topics up. One whose name a record decided is left
+// out if it may no longer be used: that is the fault of a later record, if any.
+func (t *topics) describe(ctx context.Context, known map[string]*record.Topic) (map[string]*record.Topic, error) {
+	found, err := t.rt.cluster.Describe(ctx, slices.Collect(maps.Keys(known))...)
+	if !kafka.Denied(err) {
+		return found, err
+	}
+	found = map[string]*record.Topic{}
+	for name := range known {
+		one, err := t.rt.cluster.Describe(ctx, name)
+		if err != nil && (t.first[name] != nil || !kafka.Denied(err)) {
+			return nil, err
+		}
+		maps.Copy(found, one)
+	}
+	return found, nil
 }
 
 // get describes a topic that the topology names.
