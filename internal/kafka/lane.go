@@ -77,6 +77,11 @@ func (c *Cluster) Produce(ctx context.Context, broker int32, req *kmsg.ProduceRe
 	req.TimeoutMillis = int32(c.produceTimeout.Milliseconds())
 	resp, err := c.writes.ask(ctx, broker, pinnedProduce{req, version})
 	if err != nil {
+		if ctx.Err() == context.DeadlineExceeded { // or the next transaction would wait for the same broker
+			for _, t := range req.Topics {
+				c.doubtLeaders(t.Topic)
+			}
+		}
 		return nil, err
 	}
 	return resp.(*kmsg.ProduceResponse), nil

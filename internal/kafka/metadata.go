@@ -116,6 +116,15 @@ func (c *Cluster) Leader(topic *record.Topic, partition int32) (Leader, error) {
 	return Leader{}, fmt.Errorf("%s: %w", record.Partition{Topic: topic.Name, Index: partition}, err)
 }
 
+// doubtLeaders makes Leader call for a Refresh of the topic.
+func (c *Cluster) doubtLeaders(name string) {
+	c.mu.Lock()
+	defer c.mu.Unlock()
+	if l := c.topics[name]; l != nil && l.err == nil {
+		c.topics[name] = &layout{Shape: l.Shape, err: kerr.LeaderNotAvailable, since: l.since, seen: l.seen}
+	}
+}
+
 func hasID(id [16]byte) bool { return id != [16]byte{} }
 
 func (c *Cluster) load(ctx context.Context, names []string) (map[string]*layout, error) {

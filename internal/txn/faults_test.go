@@ -218,3 +218,28 @@ func TestBatchesShrinkToALimitThatTheProducerDidNotKnow(t *testing.T) {
 		require.True(t, kafka.Fatal(err))
 	})
 }
+
+func TestTheTransactionAfterATimeoutLooksForTheLeaderAgain(t *testing.T) {
+	virtual(t, func(t *testing.T, g *rig) {
+		g.round(1)
+		frozen := g.Fake.LeaderFor(g.out.Name, 0)
+		g.Fake.ControlKey(kmsg.Produce.Int16(), func(kmsg.Request) (kmsg.Response, error, bool) {
+			g.Fake.KeepControl()
+			return nil, nil, g.Fake.CurrentNode() == frozen
+		})
+		ctx, cancel := context.WithTimeout(t.Context(), time.Second)
+		defer cancel()
+		_, err := g.p.Send(ctx, g.group, g.log("2"))
+		require.ErrorIs(t, err, context.DeadlineExceeded)
+		require.NoError(t, g.p.Init(t.Context()))
+
+		for p := range g.out.Partitions {
+			require.NoError(t, g.Fake.MoveTopicPartition(g.out.Name, p, (frozen+1)%3))
+		}
+		began := time.Now()
+		g.p = g.producer("b")
+		g.round(3)
+		require.Less(t, time.Since(began), time.Second, "in virtual time")
+		g.requireRounds(1, 3)
+	})
+}
