@@ -1,6 +1,7 @@
 package rig
 
 import (
+	"cmp"
 	"context"
 	"errors"
 	"fmt"
@@ -20,6 +21,8 @@ type Traffic struct {
 	Output string                  // the topic of the answers
 	// Answers returns the number of the record that an output answers, or false.
 	Answers func(*kgo.Record) (int, bool)
+	// Linger is the producer's. The default is that of Java's.
+	Linger time.Duration
 }
 
 // Load sends records at a steady rate whether or not the app keeps up, and
@@ -39,7 +42,7 @@ type Load struct {
 // StartLoad starts sending.
 func StartLoad(opts []kgo.Opt, traffic Traffic) (*Load, error) {
 	l := new(Load)
-	producer, err := kgo.NewClient(append(slices.Clone(opts), kgo.ProducerLinger(5*time.Millisecond), kgo.MaxBufferedRecords(1<<20))...)
+	producer, err := kgo.NewClient(append(slices.Clone(opts), kgo.ProducerLinger(cmp.Or(traffic.Linger, 5*time.Millisecond)), kgo.MaxBufferedRecords(1<<20))...)
 	if err != nil {
 		return nil, err
 	}

@@ -14,8 +14,11 @@ import (
 
 	"github.com/stretchr/testify/require"
 	"github.com/twmb/franz-go/pkg/kgo"
+	"github.com/twmb/franz-go/pkg/kmsg"
+	"golang.org/x/sync/errgroup"
 
 	"github.com/weirstream/weir/internal/kafkatest"
+	"github.com/weirstream/weir/internal/rig"
 	"github.com/weirstream/weir/internal/rig/shop"
 )
 
@@ -76,6 +79,7 @@ func (d *deployment) campaign(failing func(customer int) *kgo.Record) {
 	random := rand.New(rand.NewPCG(*seed, 1))
 	var samples []footprint
 	struck := 0
+	var restarting errgroup.Group // a broker, beside the next faults
 	for range *rounds {
 		broker, down := strconv.Itoa(1+random.IntN(3)), random.IntN(len(faults)-2)
 		for step, i := range random.Perm(len(faults)) {
@@ -83,11 +87,13 @@ func (d *deployment) campaign(failing func(customer int) *kgo.Record) {
 			from, victims := d.load.Sent(), d.nodes
 			if *killBrokers && step == down { // and stays down through two faults of instances
 				signal := []string{"KILL", "KILL", "TERM"}[random.IntN(3)]
+				require.NoError(d, restarting.Wait())
+				d.must(d.replicated)
 				d.Logf("broker %s: SIG%s", broker, signal)
-				d.broker("stop-node", broker, signal)
+				require.NoError(d, d.broker("stop-node", broker, signal))
 				struck++
 			} else if *killBrokers && step == down+2 {
-				d.broker("start-node", broker)
+				restarting.Go(func() error { return d.broker("start-node", broker) })
 			}
 			if faults[i].kills {
 				victims = d.mortals()
@@ -104,6 +110,7 @@ func (d *deployment) campaign(failing func(customer int) *kgo.Record) {
 			}
 		}
 	}
+	require.NoError(d, restarting.Wait())
 	d.Logf("%d faults", struck)
 	if samples != nil {
 		d.Logf("%s had %v after the first fault, and %v after the last", d.veteran, samples[0], samples[len(samples)-1])
@@ -111,9 +118,34 @@ func (d *deployment) campaign(failing func(customer int) *kgo.Record) {
 	}
 }
 
-func (d *deployment) broker(args ...string) {
-	out, err := exec.CommandContext(d.Context(), "../../scripts/kafka", args...).CombinedOutput()
-	require.NoError(d, err, "%s", out)
+func (d *deployment) broker(args ...string) error {
+	if out, err := exec.CommandContext(d.Context(), "../../scripts/kafka", args...).CombinedOutput(); err != nil {
+		return fmt.Errorf("scripts/kafka %s: %w: %s", args, err, out)
+	}
+	return nil
+}
+
+// replicated waits until every replica is in sync, so that any one broker may fail.
+func (d *deployment) replicated(ctx context.Context) error {
+	client, err := kgo.NewClient(d.kafka.Opts()...)
+	if err != nil {
+		return err
+	}
+	defer client.Close()
+	return rig.Await(ctx, func() error {
+		resp, err := kmsg.NewPtrMetadataRequest().RequestWith(ctx, client)
+		if err != nil {
+			return err
+		}
+		for _, t := range resp.Topics {
+			for _, p := range t.Partitions {
+				if len(p.ISR) < len(p.Replicas) {
+					return fmt.Errorf("%s[%d] has only the replicas %v in sync", *t.Topic, p.Partition, p.ISR)
+				}
+			}
+		}
+		return nil
+	})
 }
 
 func (d *deployment) measure(n node) (f footprint) {

@@ -152,6 +152,9 @@ func (d *deployment) startLoad(rate, customers int) {
 }
 
 func (d *deployment) startTraffic(traffic rig.Traffic) {
+	if *killBrokers { // three nodes on one machine have little time for requests
+		traffic.Linger = 50 * time.Millisecond
+	}
 	var err error
 	d.load, err = rig.StartLoad(d.kafka.Opts(), traffic)
 	require.NoError(d, err)
