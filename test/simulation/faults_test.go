@@ -1,6 +1,7 @@
 package simulation
 
 import (
+	"strings"
 	"testing/synctest"
 	"time"
 
@@ -11,6 +12,7 @@ import (
 
 	"github.com/weirstream/weir/internal/apptest"
 	"github.com/weirstream/weir/internal/kafkatest"
+	"github.com/weirstream/weir/internal/meta"
 )
 
 var faults = []func(*world, *node){
@@ -101,7 +103,12 @@ var refusals = map[kmsg.Key][]*kerr.Error{
 func refuseRequest(w *world, _ *node) {
 	key := pick(w.random, kmsg.Produce, kmsg.TxnOffsetCommit, kmsg.EndTxn, kmsg.OffsetFetch, kmsg.Heartbeat)
 	fault := kfake.Fault{Keys: []kmsg.Key{key}, Err: pick(w.random, refusals[key]...), Count: 1 + w.random.IntN(3)}
-	if key == kmsg.Produce { // the test's own producers are spared
+	// The test's own producers are spared.
+	fault.When = func(req kmsg.Request) bool {
+		end, ok := req.(*kmsg.EndTxnRequest)
+		return !ok || strings.HasPrefix(end.TransactionalID, meta.TransactionPrefix(w.app.ID))
+	}
+	if key == kmsg.Produce {
 		fault.Topic = w.app.ID + pick(w.random, "-out", "-last-changelog", "-by-order-repartition")
 	}
 	w.note("%d of %s get %s %s", fault.Count, key.Name(), fault.Err.Message, fault.Topic)
