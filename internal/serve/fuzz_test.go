@@ -1,9 +1,11 @@
 package serve_test
 
 import (
+	"bytes"
 	"context"
 	"encoding/base64"
 	"encoding/json"
+	"fmt"
 	"net/http"
 	"net/http/httptest"
 	"net/url"
@@ -12,6 +14,7 @@ import (
 
 	"github.com/stretchr/testify/require"
 
+	"github.com/weirstream/weir/topology"
 	"github.com/weirstream/weir/weirtest"
 )
 
@@ -41,6 +44,41 @@ func FuzzRequest(f *testing.F) {
 		w, r := httptest.NewRecorder(), httptest.NewRequestWithContext(ctx, "GET", "/", nil)
 		r.URL = &url.URL{Path: "/v1/stores/" + stores[int(store)%len(stores)] + path, RawQuery: params}
 		s.handler.ServeHTTP(w, r)
+		require.NotEqual(t, http.StatusInternalServerError, w.Code, w.Body.String())
+		require.True(t, ctx.Err() != nil || json.Valid(w.Body.Bytes()), w.Body.String())
+	})
+}
+
+// FuzzPeerRequest shows the same of what one instance asks of another.
+func FuzzPeerRequest(f *testing.F) {
+	s := newSite(f)
+	for _, topic := range []topology.Topic[string, string]{texts, priced, clicks} {
+		weirtest.Send(s.Driver, topic, "a", "v")
+	}
+	ask := func(ctx context.Context, path string, body []byte) *httptest.ResponseRecorder {
+		w, r := httptest.NewRecorder(), httptest.NewRequestWithContext(ctx, "POST", path, bytes.NewReader(body))
+		r.Header.Set("Content-Type", "application/json")
+		s.handler.ServeHTTP(w, r)
+		return w
+	}
+	for _, store := range s.Queries().Stores() {
+		answered := false
+		for _, query := range []string{
+			`{"keys":["YQ=="]}`, `{"keys":["YQ=="],"as_of":5,"at_least":[{"topic":"priced","partition":0,"offset":0}]}`,
+			`{"from":"","to":"Yg==","backward":true,"limit":1}`, `{"from":"YQ==","to":"YQA=","times":{"from":0,"to":9999999999999}}`,
+		} {
+			body := fmt.Appendf(nil, `{"app":"test","store":%q,"format":"%s/1 %s %s","query":%s,"asks":[{"partition":0}],"wait_ms":50}`,
+				store.Name, store.Kind, store.KeyFormat, store.ValueFormat, query)
+			answered = answered || ask(f.Context(), "/peer/v1/read", body).Code == http.StatusOK
+			f.Add(false, body)
+			f.Add(true, body)
+		}
+		require.True(f, answered, "no seed gets as far as store %q", store.Name)
+	}
+	f.Fuzz(func(t *testing.T, watch bool, body []byte) {
+		ctx, cancel := context.WithTimeout(t.Context(), 20*time.Millisecond)
+		defer cancel()
+		w := ask(ctx, map[bool]string{false: "/peer/v1/read", true: "/peer/v1/watch"}[watch], body)
 		require.NotEqual(t, http.StatusInternalServerError, w.Code, w.Body.String())
 		require.True(t, ctx.Err() != nil || json.Valid(w.Body.Bytes()), w.Body.String())
 	})
