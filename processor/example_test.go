@@ -42,3 +42,17 @@ func ExampleSkip() {
 	fmt.Println(weirtest.Values(d, numbers))
 	// Output: [1 3]
 }
+
+func ExampleDeadLetter() {
+	text := topology.NewTopic("text", serde.String(), serde.String())
+
+	d := weirtest.New(example.T, func(b *topology.Builder) {
+		b.OnFailure(processor.DeadLetter("text-dlq"))
+		parse := func(_, s string) (int64, error) { return strconv.ParseInt(s, 10, 64) }
+		topology.MapValues(topology.From(b, text), parse).Named("parse").To(topology.NewTopic("numbers", serde.String(), serde.Int64()))
+	})
+	weirtest.Send(d, text, "key", "two")
+	letter := d.DeadLetters("text-dlq")[0]
+	fmt.Printf("%s in %s: %s\n", letter.Value, letter.Step, letter.Cause)
+	// Output: two in parse: strconv.ParseInt: parsing "two": invalid syntax
+}

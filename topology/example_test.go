@@ -122,3 +122,18 @@ func ExampleDescribe() {
 	//   count#5 (count) <- from:by-page, stores: views
 	//   sink#6 (sink) <- count#5 -> topic page-views
 }
+
+func ExampleKeyBy() {
+	cityOfOrder := topology.NewTopic("orders", serde.String(), serde.String())
+	perCity := state.NewKeyValue("per-city", serde.String(), serde.Int64())
+
+	d := weirtest.New(example.T, func(b *topology.Builder) {
+		byCity := topology.KeyBy(topology.From(b, cityOfOrder), "by-city", serde.String(), func(_, city string) (string, error) { return city, nil })
+		topology.Count(byCity, perCity)
+	}, weirtest.Partitions(3))
+	weirtest.Send(d, cityOfOrder, "o-1", "Oslo")
+	weirtest.Send(d, cityOfOrder, "o-2", "Lima")
+	weirtest.Send(d, cityOfOrder, "o-3", "Oslo")
+	fmt.Println(weirtest.Get(d, perCity, "Oslo"))
+	// Output: 2 true
+}

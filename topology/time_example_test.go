@@ -52,3 +52,73 @@ func ExampleFromTimers() {
 	fmt.Println(weirtest.Values(d, silent))
 	// Output: [pump-1 is silent]
 }
+
+func ExampleCountWindows() {
+	clicks := topology.NewTopic("clicks", serde.String(), serde.String())
+	late := topology.NewTopic("late", serde.String(), serde.String())
+	minutes := topology.Tumbling(time.Minute, 10*time.Second)
+	counts := topology.NewTopic("counts", topology.WindowKey(serde.String(), minutes), serde.Int64())
+	noon := time.Date(2025, 1, 1, 12, 0, 0, 0, time.UTC)
+
+	d := weirtest.New(example.T, func(b *topology.Builder) {
+		all := topology.From(b, clicks)
+		topology.CountWindows(all, minutes, state.NewWindow("counts", serde.String(), serde.Int64(), time.Hour), topology.OnClose()).To(counts)
+		all.Late().To(late)
+	})
+	for _, second := range []int{5, 65, 50, 75, 55} { // 50 comes within the grace, and 55 after it
+		weirtest.Send(d, clicks, "user-1", fmt.Sprint(second), weirtest.At(noon.Add(time.Duration(second)*time.Second)))
+	}
+	for _, r := range weirtest.Read(d, counts) {
+		fmt.Println(r.Key.Start.Format(time.TimeOnly), r.Value)
+	}
+	fmt.Println("late:", weirtest.Values(d, late))
+	// Output:
+	// 12:00:00 2
+	// late: [55]
+}
+
+func ExampleLeftJoin() {
+	orders := topology.NewTopic("orders", serde.String(), serde.String())
+	payments := topology.NewTopic("payments", serde.String(), serde.String())
+	outcomes := topology.NewTopic("outcomes", serde.String(), serde.String())
+
+	d := weirtest.New(example.T, func(b *topology.Builder) {
+		b.IdleTimeout(time.Minute)
+		topology.LeftJoin(topology.From(b, orders), topology.From(b, payments), "paid", topology.Within{After: 15 * time.Minute},
+			func(_, item string, method *string) (string, error) {
+				if method == nil {
+					return item + " is unpaid", nil
+				}
+				return item + " by " + *method, nil
+			}).To(outcomes)
+	})
+	weirtest.Send(d, orders, "o-1", "tea")
+	weirtest.Send(d, orders, "o-2", "salt")
+	weirtest.Send(d, payments, "o-2", "card")
+	d.Advance(20 * time.Minute)
+	fmt.Printf("%q\n", weirtest.Values(d, outcomes))
+	// Output: ["salt by card" "tea is unpaid"]
+}
+
+func ExamplePunctuate() {
+	sales := topology.NewTopic("sales", serde.String(), serde.Int64())
+	report := topology.NewTopic("report", serde.String(), serde.Int64())
+	counts := state.NewKeyValue("counts", serde.String(), serde.Int64())
+
+	d := weirtest.New(example.T, func(b *topology.Builder) {
+		counted := topology.Count(topology.From(b, sales), counts).Upserts()
+		topology.Punctuate(counted, "report", processor.WallClock, time.Hour, func(c *processor.Context, _ time.Time, emit func(string, int64)) error {
+			for item, n := range counts.All(c) {
+				emit(item, n)
+			}
+			return nil
+		}, topology.Uses(counts)).To(report)
+	})
+	weirtest.Send(d, sales, "tea", 250)
+	weirtest.Send(d, sales, "tea", 300)
+	d.Advance(time.Hour)
+	for _, r := range weirtest.Read(d, report) {
+		fmt.Println(r.Key, r.Value)
+	}
+	// Output: tea 2
+}
