@@ -101,6 +101,7 @@ func newWorld(t *testing.T, c *kafkatest.Cluster, seed uint64) *world {
 		w.add()
 	}
 	t.Cleanup(w.endFaults)
+	w.expiring.Go(w.endRebalances)
 	t.Cleanup(w.expiring.Wait)
 	return w
 }
@@ -193,6 +194,33 @@ func (w *world) expireSession(in *apptest.Instance) {
 		req.Group, req.Members = w.app.ID, []kmsg.LeaveGroupRequestMember{{InstanceID: new(in.Status().Identity)}}
 		_, _ = req.RequestWith(w.Context(), w.client) // it is usually gone
 	})
+}
+
+// endRebalances ends a rebalance that has outlasted its timeout, as Kafka does by
+// itself. kfake can miscount a repeated join, and then waits for the timeout, which
+// it starts anew at every join. So joins are held off for that long.
+func (w *world) endRebalances() {
+	const timeout = apptest.SessionTimeout/2*3 + time.Second
+	var held *kfake.FaultHandle
+	for last, stuck := int32(-1), 0; ; {
+		select {
+		case <-time.After(timeout):
+		case <-w.Context().Done():
+			return
+		}
+		if held != nil {
+			held.Remove()
+			held = nil
+		}
+		g := w.kafka.Fake.GroupInfo(w.app.ID)
+		if g == nil || g.State != "PreparingRebalance" {
+			last = -1
+		} else if g.Epoch != last {
+			last, stuck = g.Epoch, 0
+		} else if stuck++; stuck >= 2 {
+			held = w.kafka.Fake.Fault(kfake.Fault{Keys: []kmsg.Key{kmsg.JoinGroup}, Err: kerr.CoordinatorLoadInProgress, Count: -1})
+		}
+	}
 }
 
 // later calls f after a while, or when the faults end.
