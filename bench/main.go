@@ -26,7 +26,7 @@ var (
 	runs           = flag.Int("runs", 3, "runs of each contender, interleaved; 0 only writes the report")
 	quick          = flag.Bool("quick", false, "only check the results of small workloads, in about a minute")
 
-	records      = flag.Int("records", 9_000_000, "size of a backlog, in outputs")
+	records      = flag.Int("records", 6_000_000, "size of a backlog, in outputs")
 	partitions   = flag.Int("partitions", 6, "of each topic")
 	smallKeys    = flag.Int("keys", 1000, "keys of all workloads but orders-large and wide")
 	largeKeys    = flag.Int("large-keys", 5_000_000, "keys of orders-large")

@@ -6,8 +6,8 @@
 //
 // On three brokers, a campaign can also kill those, and watch an instance for leaks:
 //
-//	export WEIR_TEST_BROKERS=$(scripts/kafka start 3)
-//	go test -tags servers ./test/crash -v -run FaultsUnderLoad -kill-brokers -rounds 50 -timeout 2h
+//	export WEIR_TEST_BROKERS=$(scripts/kafka start 3 2 broker.session.timeout.ms=5000 broker.heartbeat.interval.ms=500)
+//	WEIR_COMMIT_INTERVAL=50ms go test -tags servers ./test/crash -v -run FaultsUnderLoad -kill-brokers -rounds 50 -rate 2200 -timeout 2h
 //
 // It needs Linux and kcat. Without the tag, only the checkers' own tests run.
 package crash
