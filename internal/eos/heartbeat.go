@@ -34,9 +34,7 @@ func (g *group) heartbeat(ctx context.Context, member *txn.Member) error {
 	ctx, cancel := context.WithTimeout(ctx, g.rt.cfg.SessionTimeout/2)
 	defer cancel()
 	if !g.current() {
-		// A coordinator that is loading accepts any heartbeat, even of a member that
-		// was expelled. It refuses this.
-		if _, err := meta.Offsets(ctx, g.rt.cluster, member.Group, false); err != nil {
+		if err := g.loaded(ctx); err != nil {
 			return err
 		}
 	}
@@ -48,6 +46,19 @@ func (g *group) heartbeat(ctx context.Context, member *txn.Member) error {
 		g.renew(asked)
 	}
 	g.report(*member, err)
+	return err
+}
+
+// loaded asks, once, something that a coordinator refuses while it is loading.
+// Until then it accepts any heartbeat, even of a member that was expelled.
+func (g *group) loaded(ctx context.Context) error {
+	const lastForOneGroup = 7
+	req := kmsg.NewPtrOffsetFetchRequest()
+	req.Group, req.Topics = g.rt.graph.App, []kmsg.OffsetFetchRequestTopic{} // nil would ask for all
+	_, err := meta.Ask(ctx, g.rt.cluster, req.Group, kafka.Pin(req, lastForOneGroup), func(r *kmsg.OffsetFetchResponse) int16 { return r.ErrorCode })
+	if errors.Is(err, kerr.GroupIDNotFound) {
+		return nil
+	}
 	return err
 }
 
