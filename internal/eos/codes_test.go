@@ -36,7 +36,7 @@ var (
 var passing = map[kmsg.Key][]*kerr.Error{
 	kmsg.Metadata:        {kerr.LeaderNotAvailable, kerr.UnknownTopicOrPartition},
 	kmsg.DescribeConfigs: {kerr.UnknownTopicOrPartition},
-	kmsg.CreateTopics:    {kerr.NotController, kerr.RequestTimedOut, kerr.ThrottlingQuotaExceeded},
+	kmsg.CreateTopics:    {kerr.NotController, kerr.RequestTimedOut, kerr.ThrottlingQuotaExceeded, kerr.TopicAlreadyExists},
 	kmsg.DeleteRecords:   ofLeader,
 	kmsg.ListOffsets:     ofReader,
 	kmsg.Fetch:           slices.Concat(ofReader, []*kerr.Error{kerr.UnknownTopicID, kerr.InconsistentTopicID, kerr.OffsetOutOfRange}),

@@ -1,11 +1,13 @@
 package eos
 
 import (
+	"cmp"
 	"context"
 	"errors"
 	"fmt"
 	"maps"
 	"slices"
+	"time"
 
 	"github.com/twmb/franz-go/pkg/kadm"
 	"github.com/twmb/franz-go/pkg/kerr"
@@ -47,7 +49,7 @@ func (rt *Runtime) provision(ctx context.Context, layout graph.Layout, found map
 		}
 	}
 	for _, need := range todo {
-		topic, err := rt.awaitTopic(ctx, need)
+		topic, err := rt.awaitTopic(ctx, need, found[need.Topic] != nil)
 		if err != nil {
 			return err
 		}
@@ -120,13 +122,20 @@ func (rt *Runtime) makeTopic(ctx context.Context, need graph.Need, exists bool) 
 	return nil
 }
 
-func (rt *Runtime) awaitTopic(ctx context.Context, need graph.Need) (topic *record.Topic, err error) {
+// awaitTopic makes a new topic again if it does not appear: the one that was said
+// to exist may have been on its way out.
+func (rt *Runtime) awaitTopic(ctx context.Context, need graph.Need, existed bool) (topic *record.Topic, err error) {
+	const patience = 2 * time.Second
+	made := time.Now()
 	err = rt.cluster.Retry(ctx, "wait for a new topic", func() error {
 		found, err := rt.cluster.Describe(ctx, need.Topic)
-		if topic = found[need.Topic]; err == nil && (topic == nil || topic.Partitions < need.Partitions && need.Role != graph.RoleDeadLetters) {
-			err = fmt.Errorf("topic %q with %d partitions: %w", need.Topic, need.Partitions, kerr.UnknownTopicOrPartition)
+		if topic = found[need.Topic]; err != nil || topic != nil && (topic.Partitions >= need.Partitions || need.Role == graph.RoleDeadLetters) {
+			return err
 		}
-		return err
+		if topic == nil && !existed && time.Since(made) >= patience {
+			err, made = rt.makeTopic(ctx, need, false), time.Now()
+		}
+		return cmp.Or(err, fmt.Errorf("topic %q with %d partitions: %w", need.Topic, need.Partitions, kerr.UnknownTopicOrPartition))
 	})
 	return topic, err
 }
