@@ -45,7 +45,8 @@ type group struct {
 	id       string
 	unstored bool  // the coordinator may have the ID in memory only, until a sync succeeds
 	seen     int32 // the last generation joined
-	doubts   int   // how often an ID of our own may yet displace ours
+	moved    bool  // the coordinator may have changed while the ID was unstored
+	lateJoin bool  // a join of our own may yet arrive, and displace the ID
 }
 
 // verdict is what the coordinator said to a request made as member.
@@ -116,12 +117,12 @@ func (g *group) await(ctx context.Context) (string, error) {
 // judge returns why to rejoin after err, or the error that stops the instance.
 func (g *group) judge(err error) (cause string, _ error) {
 	switch {
-	case errors.Is(err, kerr.FencedInstanceID) && g.doubts == 0:
+	case errors.Is(err, kerr.FencedInstanceID) && !g.moved && !g.lateJoin:
 		g.evicted.Store(true)
 		return "", fmt.Errorf("another process has joined with this instance's identity %q: give each its own state directory and --instance-id, "+
 			"and delete the file %q from a copied directory: %w", g.rt.identity, identityFile, err)
 	case errors.Is(err, kerr.FencedInstanceID):
-		g.doubts--
+		g.moved, g.lateJoin = false, false
 		fallthrough
 	case errors.Is(err, kerr.UnknownMemberID), errors.Is(err, kerr.GroupIDNotFound):
 		g.lose("the group has expelled this instance")
@@ -184,7 +185,7 @@ func (g *group) rebalance(ctx context.Context) error {
 	if err != nil {
 		return err
 	}
-	g.unstored = false
+	g.unstored, g.moved = false, false
 	if grant.Nonce != join.Nonce {
 		// A static member that returns is handed its old assignment. Joining again
 		// tells the others of its address, topology and disk.
@@ -225,7 +226,7 @@ func (g *group) join(ctx context.Context, join meta.Join) (resp *kmsg.JoinGroupR
 	err = rt.cluster.Retry(ctx, "join the group", func() (err error) {
 		resp, err = meta.Ask(ctx, rt.cluster, req.Group, req, func(r *kmsg.JoinGroupResponse) int16 { return r.ErrorCode })
 		if resp == nil && req.MemberID == "" && !errors.Is(err, kerr.CoordinatorNotAvailable) {
-			g.doubts = 1 // the join may still arrive
+			g.lateJoin = true
 		}
 		return g.doubt(err)
 	})
@@ -236,7 +237,7 @@ func (g *group) join(ctx context.Context, join meta.Join) (resp *kmsg.JoinGroupR
 // may know this identity only by its earlier ID, and so refuse the present one.
 func (g *group) doubt(err error) error {
 	if g.unstored && g.id != "" && kafka.Retriable(err) {
-		g.doubts = 1
+		g.moved = true
 	}
 	return err
 }

@@ -72,17 +72,20 @@ func TestCleanRebalancesRunNoHandlerTwiceAndLeaveOtherTasksOpen(t *testing.T) {
 	})
 }
 
+// replace starts a process with the identity of first, which must give way.
+func (l *ledger) replace(first *apptest.Instance) {
+	second := l.Add()
+	l.pass(1)
+	second.Disk = copyOf(first.Disk)
+	second.Start()
+	var err error
+	l.during(func() { err = first.Wait() })
+	require.ErrorContains(l.t, err, "another process has joined with this instance's identity")
+	l.verify(second)
+}
+
 func TestOneOfTwoProcessesWithOneIdentityStops(t *testing.T) {
-	anywhere(t, func(t *testing.T, l *ledger) {
-		first, second := l.Start(), l.Add()
-		l.pass(1)
-		second.Disk = copyOf(first.Disk)
-		second.Start()
-		var err error
-		l.during(func() { err = first.Wait() })
-		require.ErrorContains(t, err, "another process has joined with this instance's identity")
-		l.verify(second)
-	})
+	anywhere(t, func(t *testing.T, l *ledger) { l.replace(l.Start()) })
 }
 
 func TestAGroupOfPlainConsumersIsRefused(t *testing.T) {

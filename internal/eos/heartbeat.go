@@ -33,7 +33,8 @@ func (g *group) beat(ctx context.Context) error {
 func (g *group) heartbeat(ctx context.Context, member *txn.Member) error {
 	ctx, cancel := context.WithTimeout(ctx, g.rt.cfg.SessionTimeout/2)
 	defer cancel()
-	if !g.current() {
+	lapsed := !g.current()
+	if lapsed {
 		if err := g.loaded(ctx); err != nil {
 			return err
 		}
@@ -42,7 +43,8 @@ func (g *group) heartbeat(ctx context.Context, member *txn.Member) error {
 	req.Group, req.MemberID, req.InstanceID, req.Generation = member.Group, member.ID, &member.Instance, member.Generation
 	asked := time.Now()
 	_, err := meta.Ask(ctx, g.rt.cluster, req.Group, req, func(r *kmsg.HeartbeatResponse) int16 { return r.ErrorCode })
-	if (err == nil || errors.Is(err, kerr.RebalanceInProgress)) && g.member.Load() == member {
+	// If the lease has ended meanwhile, only the next heartbeat can be believed.
+	if (err == nil || errors.Is(err, kerr.RebalanceInProgress)) && g.member.Load() == member && (lapsed || g.current()) {
 		g.renew(asked)
 	}
 	g.report(*member, err)

@@ -300,3 +300,17 @@ func TestOnlyATopicThatTheTopologyNamesMustStayAllowed(t *testing.T) {
 		require.ErrorIs(t, in.Wait(), kerr.TopicAuthorizationFailed)
 	})
 }
+
+func TestABrokerThatHasNotHeardOfTheMetaTopicHidesNoRefusal(t *testing.T) {
+	for stale := 1; stale <= 3; stale++ {
+		virtual(t, func(t *testing.T, l *ledger) {
+			first := l.Start()
+			l.pass(1)
+			require.NoError(t, first.Stop())
+			_, err := l.kafka.Admin().DeleteTopic(t.Context(), l.changelog())
+			require.NoError(t, err)
+			l.kafka.Fake.Fault(kfake.Fault{Keys: []kmsg.Key{kmsg.Metadata}, Topic: l.ID + "-weir-meta", Err: kerr.UnknownTopicOrPartition, Count: stale})
+			refused(t, l.Add(), "--allow lost-state")
+		})
+	}
+}

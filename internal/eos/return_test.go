@@ -181,3 +181,39 @@ func TestACoordinatorThatForgetsANewMemberIDIsNoSecondProcess(t *testing.T) {
 		})
 	}
 }
+
+func TestAHeartbeatThatOutlastsTheLeaseDoesNotReviveIt(t *testing.T) {
+	virtual(t, func(t *testing.T, l *ledger) {
+		in := l.Start()
+		l.pass(1)
+		task, fake := in.Status().Tasks[0].Task, l.kafka.Fake
+		fake.Fault(kfake.Fault{Keys: []kmsg.Key{kmsg.OffsetFetch}, Err: kerr.CoordinatorLoadInProgress, Count: -1})
+		lapse := time.Now().Add(apptest.SessionTimeout)
+		fake.ControlKey(kmsg.Heartbeat.Int16(), func(req kmsg.Request) (kmsg.Response, error, bool) {
+			fake.KeepControl()
+			resp := req.ResponseKind().(*kmsg.HeartbeatResponse)
+			if left := time.Until(lapse); left > time.Second {
+				resp.ErrorCode = kerr.UnknownServerError.Code
+			} else {
+				fake.SleepControl(func() { time.Sleep(left + time.Second) })
+			}
+			return resp, nil, true
+		})
+		time.Sleep(apptest.SessionTimeout)
+		for range 100 {
+			time.Sleep(100 * time.Millisecond)
+			require.Error(t, in.Read(task, view.ReadOptions{}, func(view.State, *view.Position) error { return nil }), "old state passes as current")
+		}
+	})
+}
+
+func TestAMovedCoordinatorIsNoExcuseOnceTheMemberIDIsStored(t *testing.T) {
+	virtual(t, func(t *testing.T, l *ledger) {
+		l.kafka.Fake.ControlKey(kmsg.SyncGroup.Int16(), func(req kmsg.Request) (kmsg.Response, error, bool) {
+			resp := req.ResponseKind().(*kmsg.SyncGroupResponse)
+			resp.ErrorCode = kerr.NotCoordinator.Code
+			return resp, nil, true
+		})
+		l.replace(l.Start())
+	})
+}

@@ -49,13 +49,33 @@ func (t *topics) prepare(ctx context.Context) (err error) {
 	// The notes come first, or they could name a topic that another instance
 	// made after this one had looked for it.
 	found, err := rt.cluster.Describe(ctx, rt.graph.Meta)
-	if topic := found[rt.graph.Meta]; topic != nil {
-		t.notes, err = meta.ReadNotes(ctx, rt.cluster, topic)
-	}
-	if err = cmp.Or(err, t.notes.Interrupted()); err != nil {
+	if err != nil {
 		return err
 	}
-	if found, err = t.find(ctx); err != nil {
+	topic := found[rt.graph.Meta]
+	isNew := topic == nil
+	if isNew {
+		if err := t.fit(ctx); err != nil {
+			return err
+		}
+		topic = t.get(rt.graph.Meta)
+	}
+	// An app that seems new may have notes all the same, if the broker was behind.
+	if t.notes, err = t.readNotes(ctx, topic); err != nil || isNew && t.notes.Manifest == nil {
+		return err
+	}
+	return t.fit(ctx)
+}
+
+func (t *topics) readNotes(ctx context.Context, topic *record.Topic) (meta.Notes, error) {
+	notes, err := meta.ReadNotes(ctx, t.rt.cluster, topic)
+	return notes, cmp.Or(err, notes.Interrupted())
+}
+
+// fit checks the topics against the notes, and makes those that are missing.
+func (t *topics) fit(ctx context.Context) error {
+	found, err := t.find(ctx)
+	if err != nil {
 		return err
 	}
 	if err := t.checkDeployment(found); err != nil {
@@ -64,7 +84,7 @@ func (t *topics) prepare(ctx context.Context) (err error) {
 	if err := t.settle(ctx, found); err != nil {
 		return err
 	}
-	t.first, t.manifest = maps.Clone(found), meta.Describe(rt.graph, t.layout, found)
+	t.first, t.manifest = maps.Clone(found), meta.Describe(t.rt.graph, t.layout, found)
 	t.manifest.Succeed(t.notes.Manifest)
 	return nil
 }
@@ -257,8 +277,8 @@ func (t *topics) opened(ctx context.Context, part record.Partition) (bool, error
 		return false, ctx.Err()
 	}
 	if member := t.rt.group.member.Load(); member != t.recentAs {
-		notes, err := meta.ReadNotes(ctx, t.rt.cluster, t.get(t.rt.graph.Meta))
-		if err = cmp.Or(err, notes.Interrupted()); err != nil {
+		notes, err := t.readNotes(ctx, t.get(t.rt.graph.Meta))
+		if err != nil {
 			return false, err
 		}
 		t.recent, t.recentAs = notes, member
