@@ -50,6 +50,8 @@ type DB struct {
 	closed    chan struct{}
 	closeErr  error
 
+	sizing sync.Mutex // Pebble's estimates of size race with each other
+
 	mu        sync.Mutex
 	stopped   bool
 	idle      []*cursor // all of the current generation
@@ -220,6 +222,8 @@ func (db *DB) diskUsage(prefix []byte) int64 {
 		return 0
 	}
 	defer db.calls.Done()
+	db.sizing.Lock()
+	defer db.sizing.Unlock()
 	size, err := engine(db).EstimateDiskUsage(prefix, appendBound(nil, prefix, nil))
 	if db.fail(err) != nil {
 		return 0
