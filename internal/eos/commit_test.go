@@ -5,6 +5,7 @@ import (
 	"math/rand/v2"
 	"runtime"
 	"strings"
+	"sync"
 	"sync/atomic"
 	"testing"
 	"time"
@@ -201,22 +202,27 @@ func TestAnOutageLongerThanEveryTimeoutCostsBoundedMemoryAndEnds(t *testing.T) {
 		in.Config.Memory = 16 << 20
 		in.Start().Await()
 		down := l.kafka.Fake.Fault(kfake.Fault{Keys: []kmsg.Key{kmsg.Produce}, Topic: l.out, Partitions: []int32{0}, Err: kerr.NotEnoughReplicas, Count: -1})
-		var records []*kgo.Record
-		for i := range 800 {
-			records = append(records, l.record(fmt.Sprint("k", i%keys), fmt.Sprint(i, strings.Repeat(".", 4000))))
+		flood := func() {
+			var records []*kgo.Record
+			for i := range 800 {
+				records = append(records, l.record(fmt.Sprint("k", i%keys), fmt.Sprint(i, strings.Repeat(".", 4000))))
+			}
+			l.kafka.Produce(records...)
+			time.Sleep(time.Minute)
+			require.Less(t, l.handled.Load(), int64(l.sent), "the input has paused")
+			memory := in.Status().Memory
+			require.Less(t, memory.Pending, in.Config.Memory/100*20)
+			require.Less(t, memory.Fetched, in.Config.Memory/100*15)
 		}
-		l.kafka.Produce(records...)
-		time.Sleep(40 * time.Second)
-		require.Less(t, l.handled.Load(), int64(l.sent), "the input has paused")
-		require.Less(t, in.Status().Memory.Pending, in.Config.Memory/100*20)
+		flood()
 		require.NotEmpty(t, in.Logged("a commit failed"))
 		down.Remove()
 		l.verify(in)
 		require.EqualValues(t, l.sent, l.handled.Load())
 
-		in.Net.Cut()
-		l.send(2)
-		time.Sleep(time.Minute)
+		cut := sync.OnceFunc(in.Net.Cut)
+		l.onRecord(func(*processor.Context, string, string) error { cut(); return nil })
+		flood()
 		require.NoError(t, in.Live())
 		require.ErrorIs(t, in.Ready(), view.ErrCutOff)
 		require.NotEmpty(t, in.Logged("out of touch"))

@@ -153,6 +153,26 @@ func TestACrashReplaysOnlyTheTail(t *testing.T) {
 	})
 }
 
+func TestStateOfTheSameAppOnAnotherClusterIsNeverServed(t *testing.T) {
+	virtual(t, func(t *testing.T, l *ledger) {
+		in := l.Start()
+		l.pass(1)
+		require.NoError(t, in.Stop())
+
+		twin := newLedger(t, kafkatest.Fake(t), "")
+		twin.ID = l.ID
+		first := twin.Start()
+		for i := range 100 { // for a longer log
+			twin.kafka.Produce(twin.record(fmt.Sprint("twin", i), "v"))
+			twin.await()
+		}
+		require.NoError(t, first.Stop())
+		second := twin.Add()
+		second.Disk = copyOf(in.Disk)
+		twin.verify(second.Start())
+	})
+}
+
 func TestStateOfAnotherChangelogIsNeverServed(t *testing.T) {
 	anywhere(t, func(t *testing.T, l *ledger) {
 		in := l.Start()
