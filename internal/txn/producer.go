@@ -50,7 +50,7 @@ func New(c *kafka.Cluster, id string, o Options) *Producer {
 // Ready reports whether a transaction may begin without Init.
 //
 // Below transaction version 2 all transactions share an epoch, so a request that
-// went unanswered could still arrive, and act on a later one (KAFKA-17754).
+// went unanswered could still arrive, and act on a later one.
 // There a producer is not ready after such a request, even if a retry succeeded.
 func (p *Producer) Ready() bool { return p.usable && !p.worn.Load() }
 
