@@ -6,6 +6,7 @@ import (
 	"fmt"
 	"slices"
 	"strings"
+	"unicode"
 )
 
 const descriptionVersion = 1
@@ -81,7 +82,27 @@ func ParseDescription(doc []byte) (*Description, error) {
 	case d.Version != descriptionVersion || d.Subs == nil:
 		return nil, errors.New("not what an app prints for --describe json: it lacks the version or the sub-topologies")
 	}
+	for _, name := range d.names() {
+		if strings.ContainsFunc(name, func(r rune) bool { return !unicode.IsGraphic(r) }) {
+			return nil, fmt.Errorf("not what an app prints for --describe json: the name %.250q cannot be shown", name)
+		}
+	}
 	return d, nil
+}
+
+// names returns all the text that the description holds.
+func (d *Description) names() []string {
+	names := []string{d.App}
+	for _, sub := range d.Subs {
+		names = append(names, sub.Name)
+		for _, s := range sub.Steps {
+			names = append(names, slices.Concat([]string{s.Name, s.Kind, s.DeadLetters}, s.Reads, s.After, s.Writes, s.Stores)...)
+		}
+	}
+	for _, global := range d.Globals {
+		names = append(names, global.Store, global.Topic)
+	}
+	return names
 }
 
 // Format renders the description as text, mermaid or json.

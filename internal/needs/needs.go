@@ -137,7 +137,30 @@ func Parse(doc []byte) (*Requirements, error) {
 	if r.Version != version || r.App == "" || len(r.With(graph.RoleMeta)) != 1 {
 		return nil, errors.New("not what an app prints for --requirements: it lacks the version, the app or the meta topic")
 	}
+	if r.InputMaxBytes < 0 {
+		return nil, errors.New("not what an app prints for --requirements: input_max_message_bytes is negative")
+	}
+	for _, t := range r.Topics {
+		if flaw := t.flaw(); flaw != "" {
+			return nil, fmt.Errorf("not what an app prints for --requirements: topic %.250q %s", t.Name, flaw)
+		}
+	}
 	return r, nil
+}
+
+// flaw says why no app needs such a topic, if none does. A role may be a later release's.
+func (t Topic) flaw() string {
+	switch {
+	case t.Name == "":
+		return "has no name"
+	case t.Partitions < 0:
+		return "has a negative number of partitions"
+	case t.Own() && slices.Contains([]graph.Role{Source, Sink, Global}, t.Role):
+		return "is an input, and has settings"
+	case !t.Own() && slices.Contains([]graph.Role{graph.RoleMeta, graph.RoleChangelog, graph.RoleRepartition, graph.RoleReplay}, t.Role):
+		return "is the app's own, and has no settings"
+	}
+	return ""
 }
 
 // With returns the topics that have one of the roles.
@@ -174,9 +197,9 @@ func (r *Requirements) Resolve(t Topic, found map[string]*record.Topic) Topic {
 		t.Partitions = cmp.Or(existing, t.Partitions)
 	}
 	widest := r.Widest(found)
-	if n, err := strconv.Atoi(t.Settings["max.message.bytes"]); err == nil && widest > r.InputMaxBytes {
+	if n, err := strconv.ParseInt(t.Settings["max.message.bytes"], 10, 32); err == nil && widest > r.InputMaxBytes {
 		t.Settings = maps.Clone(t.Settings)
-		t.Settings["max.message.bytes"] = strconv.Itoa(n + widest - r.InputMaxBytes)
+		t.Settings["max.message.bytes"] = strconv.FormatInt(n+int64(widest-r.InputMaxBytes), 10)
 	}
 	return t
 }
