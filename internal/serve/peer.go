@@ -94,7 +94,41 @@ func exchange[T any](ctx context.Context, s *Service, m *meta.Member, path strin
 	if err == nil {
 		err = json.Unmarshal(doc, &result)
 	}
+	if r, ok := any(&result).(*reply); ok && err == nil {
+		err = body.admit(r)
+	}
 	return result, err
+}
+
+// admit refuses a reply unless it has each ask once, as read or as missing, and
+// only rows that were asked for. What is missing is asked again as it was sent.
+func (req *request) admit(r *reply) error {
+	open := make(map[int32]ask, len(req.Asks))
+	for _, a := range req.Asks {
+		open[a.Partition] = a
+	}
+	for _, p := range r.Positions {
+		delete(open, p.Partition)
+	}
+	for i, m := range r.Missing {
+		r.Missing[i].ask = open[m.Partition]
+		delete(open, m.Partition)
+	}
+	if len(open) > 0 || len(r.Positions)+len(r.Missing) != len(req.Asks) || r.More && len(r.Rows) == 0 {
+		return errors.New("its answer does not account for every partition")
+	}
+	if !req.Query.selects(r.Rows, r.Positions) {
+		return errors.New("its answer has rows that were not asked for")
+	}
+	return nil
+}
+
+// selects reports whether the query can have these rows from those partitions.
+func (q *Query) selects(rows []Row, from []Position) bool {
+	return !slices.ContainsFunc(rows, func(row Row) bool {
+		return row.Key == nil || !slices.ContainsFunc(from, func(p Position) bool { return p.Partition == row.Partition }) ||
+			q.Keys == nil && (!q.covers(row.Key) || q.After != nil && q.compare(row, *q.After) <= 0)
+	})
 }
 
 // accept reads a coordinator's request.

@@ -143,19 +143,24 @@ func (e *errand) watchRemote(ctx context.Context, m *meta.Member, asks []ask) (r
 	w := e.watch
 	stream, hangUp := context.WithCancel(w.ctx)
 	keep := context.AfterFunc(ctx, hangUp)
-	body, err := e.send(stream, m, peerWatch, e.request(ctx, w.query, asks))
+	req := e.request(ctx, w.query, asks)
+	body, err := e.send(stream, m, peerWatch, req)
 	if err != nil {
 		hangUp()
 		return r, err
 	}
 	lines := json.NewDecoder(body)
-	if err = lines.Decode(&r); err == nil && !keep() {
+	if err = lines.Decode(&r); err == nil {
+		err = req.admit(&r)
+	}
+	if err == nil && !keep() {
 		err = ctx.Err()
 	}
 	if err != nil || len(r.Positions) == 0 {
 		hangUp()
 		return r, errors.Join(err, body.Close())
 	}
+	tapped := r.Positions // r is overwritten on return
 	go func() {
 		defer body.Close()
 		silence := time.AfterFunc(maxSilence, hangUp)
@@ -164,6 +169,9 @@ func (e *errand) watchRemote(ctx context.Context, m *meta.Member, asks []ask) (r
 			var line message
 			if lines.Decode(&line) != nil {
 				w.end(Moved.Errorf("instance %s, which ran part of store %q, has gone or is silent: watch again, then read what was missed", m.Identity, w.store.Name))
+				return
+			} else if !req.Query.selects(line.Rows, tapped) || line.End != nil && line.End.Code == "" {
+				w.end(Moved.Errorf("instance %s sent what is no change to the watched keys of store %q: watch again, then read what was missed", m.Identity, w.store.Name))
 				return
 			} else if line.End != nil {
 				w.end(line.End)
