@@ -124,7 +124,8 @@ func (j *joinTask) take() (*task.Origin, func(*record.Record) error, error) {
 	in := kbin.Reader{Src: bytes.Clone(entry)}
 	side, topic := int(in.Int8()), in.VarintString()
 	r.Offset, r.Timestamp = in.Varlong(), in.Varlong()
-	if !in.Ok() || side != leftSide && side != rightSide || !r.ParseBody(in.Src) {
+	whole := in.Ok() && r.ParseBody(in.Src)
+	if !whole || side != leftSide && side != rightSide || r.Timestamp < 0 || r.Key == nil || r.Value == nil {
 		return nil, nil, j.stores[leftSide].Store.Unreadable(nil, errors.New("it is not a queued record"))
 	}
 	return &task.Origin{Stage: j.stage(stageQueued, side), Topic: topic, Record: r}, j.resume[side], j.queue.Remove(place, nil)

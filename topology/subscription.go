@@ -242,6 +242,8 @@ func (s *subscriptions) Run() error {
 	from := r.Bytes()
 	if err := r.Close(); err != nil {
 		return s.data.Unreadable(change.Key, err)
+	} else if change.Timestamp < -1 { // which stands for none
+		return s.data.Unreadable(change.Key, fmt.Errorf("no record has the timestamp %d", change.Timestamp))
 	}
 	s.origin.Record = &change
 	s.task.Begin(&s.origin)
