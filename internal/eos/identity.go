@@ -13,7 +13,10 @@ import (
 	"github.com/cockroachdb/pebble/v2/vfs"
 )
 
-const identityFile = "identity"
+const (
+	identityFile     = "identity"
+	maxIdentityBytes = 256 // of the file
+)
 
 var legalIdentity = regexp.MustCompile(`^[a-zA-Z0-9_-][a-zA-Z0-9._-]{0,199}$`)
 
@@ -52,7 +55,10 @@ func readIdentity(disk vfs.FS, path string) (string, error) {
 	if err != nil {
 		return "", err
 	}
-	text, err := io.ReadAll(io.LimitReader(f, 256))
+	text, err := io.ReadAll(io.LimitReader(f, maxIdentityBytes+1))
+	if len(text) > maxIdentityBytes { // a part of it could be another instance's identity
+		err = fmt.Errorf("it has more than %d bytes", maxIdentityBytes)
+	}
 	return strings.TrimSpace(strings.TrimPrefix(string(text), "\uFEFF")), errors.Join(err, f.Close())
 }
 

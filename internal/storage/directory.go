@@ -19,6 +19,8 @@ const (
 	formatName  = "FORMAT"
 	damagedName = "DAMAGED"
 	tempSuffix  = ".new"
+
+	maxFileBytes = 64 // a file that is longer is read only far enough to tell
 )
 
 // directory is the locked part of a state directory that this package owns.
@@ -101,7 +103,7 @@ func (d *directory) version() (int, error) {
 		return 0, err
 	}
 	version, err := strconv.Atoi(strings.TrimSpace(strings.TrimPrefix(text, "\uFEFF")))
-	if err != nil || version < 1 {
+	if err != nil || version < 1 || len(text) > maxFileBytes {
 		return 0, fmt.Errorf("%w: %s holds %q", ErrCorrupt, formatName, text)
 	}
 	return version, nil
@@ -112,7 +114,7 @@ func (d *directory) read(name string) (string, error) {
 	if err != nil {
 		return "", err
 	}
-	text, err := io.ReadAll(io.LimitReader(f, 64))
+	text, err := io.ReadAll(io.LimitReader(f, maxFileBytes+1))
 	return string(text), errors.Join(err, f.Close())
 }
 
