@@ -25,7 +25,7 @@ var (
 )
 
 // museum returns the topology. Calls for the exhibit "queue" return only if open.
-func museum(open bool) func(*topology.Builder) {
+func museum(open bool, more ...func(seen topology.Stream[string, string])) func(*topology.Builder) {
 	return func(b *topology.Builder) {
 		b.OnFailure(processor.DeadLetter("dlq"))
 		seen := topology.From(b, visits).Peek(func(_, exhibit string) error {
@@ -45,6 +45,9 @@ func museum(open bool) func(*topology.Builder) {
 			}
 			return exhibit, c.Err()
 		}, str, topology.Calls{Timeout: time.Hour}))
+		for _, add := range more {
+			add(seen)
+		}
 	}
 }
 

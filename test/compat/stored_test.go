@@ -61,6 +61,12 @@ func inLab(t *testing.T, dir string, f func(*lab)) {
 	}, kfake.DataDir(filepath.Join(dir, brokerDir)))
 }
 
+func (l *lab) createTopics(partitions int32) {
+	for _, topic := range []string{visits.Name(), rooms.Name(), badges.Name(), out.Name()} {
+		l.kafka.CreateTopic(topic, partitions)
+	}
+}
+
 func (l *lab) until(second int) {
 	time.Sleep(time.Until(l.began.Add(time.Duration(second) * time.Second)))
 }
@@ -138,9 +144,7 @@ func TestStoredDataOfEveryReleaseOpensWhole(t *testing.T) {
 func writeFixture(t *testing.T, name string) {
 	dir := t.TempDir()
 	inLab(t, dir, func(l *lab) {
-		for _, topic := range []string{visits.Name(), rooms.Name(), badges.Name(), out.Name()} {
-			l.kafka.CreateTopic(topic, 1)
-		}
+		l.createTopics(1)
 		l.play(before, false)
 		require.NoError(l, l.app.Stop())
 		copyState(l.T, l.app.Disk, l.app.Config.StateDir, vfs.Default, filepath.Join(dir, stateDir))
