@@ -7,9 +7,13 @@ import (
 	"testing"
 	"time"
 
+	"github.com/stretchr/testify/assert"
 	"github.com/stretchr/testify/require"
+	"github.com/twmb/avro"
 	"github.com/twmb/franz-go/pkg/kadm"
 	"github.com/twmb/franz-go/pkg/kgo"
+	"github.com/twmb/franz-go/pkg/sr"
+	"google.golang.org/protobuf/types/known/emptypb"
 
 	"github.com/weirstream/weir/internal/admin"
 	"github.com/weirstream/weir/internal/apptest"
@@ -17,6 +21,9 @@ import (
 	"github.com/weirstream/weir/internal/meta"
 	"github.com/weirstream/weir/processor"
 	"github.com/weirstream/weir/serde"
+	"github.com/weirstream/weir/serde/avroserde"
+	"github.com/weirstream/weir/serde/protoserde"
+	"github.com/weirstream/weir/serde/registry"
 	"github.com/weirstream/weir/state"
 	"github.com/weirstream/weir/topology"
 )
@@ -319,6 +326,20 @@ func TestPinnedShapesOfWindowsKeepTheirWords(t *testing.T) {
 		require.Contains(l, notes, `"windows":"hopping windows of 1m0s, one every 1s"`)
 		require.Contains(l, notes, `"windows":"sliding windows of 1m0s"`)
 	})
+}
+
+func TestPinnedSerdesKeepTheirNames(t *testing.T) {
+	schemas, schema := registry.Registry{Client: new(sr.Client)}, avro.MustParse(`"int"`)
+	for want, s := range map[string]interface{ Name() string }{
+		"string": str, "bytes": serde.Bytes(), "uuid": serde.UUID(), "json": serde.JSON[int](),
+		"int16": serde.Int16(), "int32": serde.Int32(), "int64": serde.Int64(), "float32": serde.Float32(), "float64": serde.Float64(),
+		"window:string": topology.WindowKey(str, topology.Tumbling(time.Minute, 0)), "session:string": topology.SessionKey(str),
+		"avro-7275d51a3f395c8f": avroserde.Plain[int32](schema), "registry-avro": avroserde.Registered[int32](schemas, schema),
+		"protobuf": protoserde.Plain[*emptypb.Empty](), "registry-protobuf": protoserde.Registered[*emptypb.Empty](schemas),
+		"registry-json": registry.JSON[int](schemas, "{}"),
+	} {
+		assert.Equal(t, want, s.Name())
+	}
 }
 
 func TestPinnedTransactionalIDOfReplaysStays(t *testing.T) {
