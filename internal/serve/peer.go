@@ -94,9 +94,6 @@ func exchange[T any](ctx context.Context, s *Service, m *meta.Member, path strin
 	if err == nil {
 		err = json.Unmarshal(doc, &result)
 	}
-	if r, ok := any(&result).(*reply); ok && err == nil {
-		err = body.admit(r)
-	}
 	return result, err
 }
 

@@ -225,13 +225,13 @@ func (e *errand) callPeer(ctx context.Context, q *Query, m *meta.Member, asks []
 	if e.watch != nil {
 		r, err = e.watchRemote(ctx, m, asks)
 	} else {
-		r, err = exchange[reply](ctx, e.Service, m, peerRead, e.request(ctx, q, asks))
+		req := e.request(ctx, q, asks)
+		if r, err = exchange[reply](ctx, e.Service, m, peerRead, req); err == nil {
+			err = req.admit(&r)
+		}
 	}
-	switch {
-	case errors.Is(err, Behind), errors.Is(err, TooLarge), errors.Is(err, Forgotten):
+	if errors.Is(err, Behind) || errors.Is(err, TooLarge) || errors.Is(err, Forgotten) {
 		return r, err
-	case err == nil && (len(r.Positions)+len(r.Missing) != len(asks) || r.More && len(r.Rows) == 0):
-		err = errors.New("its answer does not account for every partition")
 	}
 	if err != nil {
 		r = reply{}
