@@ -49,6 +49,7 @@ type Runtime struct {
 	ran, up, wasReady, stopping, stopped atomic.Bool
 
 	working atomic.Int64 // goroutines of tasks, including any that were left behind
+	disk    diskSizes
 
 	// state is held while storage and the positions that describe it change.
 	state    sync.RWMutex

@@ -110,7 +110,7 @@ func (rt *Runtime) Status() view.Status {
 			}
 		}
 		for i, store := range rt.graph.Plan(sl.id.Sub).Stores {
-			status := view.StoreStatus{Name: store.Name, DiskBytes: rt.db.DiskUsage(storage.ID{Store: store.Name, Partition: sl.id.Partition})}
+			status := view.StoreStatus{Name: store.Name, DiskBytes: rt.disk.of(storage.ID{Store: store.Name, Partition: sl.id.Partition}, rt.db.DiskUsage)}
 			if f != nil && f.tails.Load() != nil {
 				tail := (*f.tails.Load())[i]
 				status.From, status.Offset, status.End = tail.from, tail.offset.Load(), tail.end.Load()
