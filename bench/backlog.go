@@ -128,9 +128,9 @@ func (j *job) restore(ctx context.Context, out *output) ([]value, error) {
 }
 
 // memory takes the peak of an instance that builds its state, and of one that
-// restores it and goes on.
+// restores it and goes on. Weir fails above the bound in docs/architecture.md.
 func memory(ctx context.Context, j *job) (values []value, err error) {
-	s := j.workload.shape()
+	s, budget := j.workload.shape(), float64(*largeMemory)
 	if err := j.useBacklog(ctx, s, s.keys); err != nil {
 		return nil, err
 	}
@@ -151,7 +151,14 @@ func memory(ctx context.Context, j *job) (values []value, err error) {
 		if err := errors.Join(err, j.finish(ctx, in, out, j.backlog.want)); err != nil {
 			return nil, err
 		}
-		values = append(values, value{figure{Name: "peak RSS " + phase + ", MiB"}, mebibytes(usage.PeakRSS)}, value{figure{Name: phase + ", s"}, took.Seconds()})
+		peak := mebibytes(usage.PeakRSS)
+		if bound := 2.5*budget + 128; peak > bound && !j.contender.isStreams() {
+			return nil, fmt.Errorf("%s took %.0f MiB, and a budget of %.0f MiB allows %.0f", phase, peak, budget, bound)
+		}
+		values = append(values,
+			value{figure{Name: "peak RSS " + phase + ", MiB"}, peak},
+			value{figure{Name: "peak RSS " + phase + " / budget"}, peak / budget},
+			value{figure{Name: phase + ", s"}, took.Seconds()})
 	}
 	return values, nil
 }

@@ -50,6 +50,7 @@ func (s *series) close() { s.lab.deleteTopics(s.lab.prefix) }
 type job struct {
 	*series
 	trial
+	contender contender
 	app       orders.App
 	cold      time.Duration // how much longer than others it takes to reach its pace
 	command   []string
@@ -94,7 +95,7 @@ func (s *series) newJob(ctx context.Context, t trial, c contender) (j *job, err 
 		}
 		s.table = table
 	}
-	j = &job{series: s, trial: t, app: orders.NewApp(s.lab.name())}
+	j = &job{series: s, trial: t, contender: c, app: orders.NewApp(s.lab.name())}
 	if c.isStreams() || t.profile == forLatency && !s.lab.warm {
 		j.cold = *jitWarmUp
 	}
