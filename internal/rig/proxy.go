@@ -22,6 +22,7 @@ type Proxy struct {
 	listeners map[string]net.Listener // by the broker's address
 	conns     map[net.Conn]bool
 	held      []kmsg.Key
+	waiting   int
 	requests  map[kmsg.Key]int
 	cut       bool
 	closed    bool
@@ -61,6 +62,13 @@ func (p *Proxy) Hold(keys ...kmsg.Key) { p.change(func() { p.held = keys }) }
 
 // Heal ends a Cut or a Hold.
 func (p *Proxy) Heal() { p.change(func() { p.cut, p.held = false, nil }) }
+
+// Holding reports whether a Hold keeps a request now.
+func (p *Proxy) Holding() bool {
+	p.mu.Lock()
+	defer p.mu.Unlock()
+	return p.waiting > 0
+}
 
 // Requests returns how many requests of a kind have been delivered.
 func (p *Proxy) Requests(key kmsg.Key) int {
@@ -158,7 +166,9 @@ func (p *Proxy) admit(key kmsg.Key) bool {
 	p.mu.Lock()
 	defer p.mu.Unlock()
 	for slices.Contains(p.held, key) && !p.cut {
+		p.waiting++
 		p.changed.Wait()
+		p.waiting--
 	}
 	if p.cut {
 		return false

@@ -126,11 +126,22 @@ func TestAnOwnerFrozenInsideATransactionHoldsNobodyUpForEver(t *testing.T) {
 // hears nothing from the brokers of what it has lost, so only the database can stop it.
 func (s *shop) wakeZombie() (zombie, successor node) {
 	zombie = s.alone()
+	// Frozen while it ends a transaction, it would drop its tasks and write nothing.
+	// It has one at a time, so none ends while an earlier step is held.
+	earlier := []kmsg.Key{kmsg.Produce, kmsg.AddPartitionsToTxn, kmsg.AddOffsetsToTxn, kmsg.TxnOffsetCommit}
+	zombie.proxy.Hold(earlier...)
+	s.order(10)
+	s.await(func() error {
+		if !zombie.proxy.Holding() {
+			return errors.New("the instance has begun no commit")
+		}
+		return nil
+	})
 	require.NoError(s, zombie.Freeze())
 	successor = s.start()
 	s.order(500)
 	s.catchUp()
-	zombie.proxy.Hold(kmsg.Heartbeat, kmsg.JoinGroup, kmsg.Produce, kmsg.AddPartitionsToTxn, kmsg.AddOffsetsToTxn, kmsg.TxnOffsetCommit, kmsg.EndTxn)
+	zombie.proxy.Hold(append(earlier, kmsg.Heartbeat, kmsg.JoinGroup)...)
 	require.NoError(s, zombie.Thaw())
 	return zombie, successor
 }
