@@ -23,6 +23,14 @@ type cursor struct {
 	sought       []byte
 }
 
+// takeTurn waits until few enough tasks are reading the database. A cursor pins
+// a block or two at every level, beyond the cache's size, so hundreds of tasks
+// that all wait for the disk would take more than the whole budget. No turn may
+// last while users' code runs, since that may read again.
+func (db *DB) takeTurn() { db.turns <- struct{}{} }
+
+func (db *DB) endTurn() { <-db.turns }
+
 // cursor returns a cursor that sees every batch committed so far. The caller
 // must release it.
 func (db *DB) cursor() (*cursor, error) {

@@ -50,7 +50,8 @@ type DB struct {
 	closed    chan struct{}
 	closeErr  error
 
-	sizing sync.Mutex // Pebble's estimates of size race with each other
+	sizing sync.Mutex    // Pebble's estimates of size race with each other
+	turns  chan struct{} // an element for each task that is reading
 
 	mu        sync.Mutex
 	stopped   bool

@@ -6,6 +6,7 @@ import (
 	"fmt"
 	"io/fs"
 	"log/slog"
+	"runtime"
 	"syscall"
 	"time"
 
@@ -49,6 +50,7 @@ func Open(o Options) (*DB, error) {
 		failed:    make(chan struct{}),
 		closing:   make(chan struct{}),
 		closed:    make(chan struct{}),
+		turns:     make(chan struct{}, max(maxIdleCursors, runtime.GOMAXPROCS(0))),
 		snapshots: map[*Snapshot]struct{}{},
 	}
 	db.guard = &guard{FS: dir.fs, spare: vfs.NewMem(), fail: func(err error) { _ = db.fail(err) }}

@@ -25,6 +25,8 @@ func (s *Store) Prefetch(keys iter.Seq[[]byte], limit int) error {
 	if len(wanted) == 0 {
 		return nil
 	}
+	s.overlay.db.takeTurn()
+	defer s.overlay.db.endTurn()
 	c, err := s.overlay.db.cursor()
 	if err != nil {
 		return err

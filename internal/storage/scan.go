@@ -180,6 +180,9 @@ func (sc *scanner) search(from, to []byte) (found Entry, err error) {
 // position brings the cursor to the first stored entry in [from, to).
 func (sc *scanner) position(from, to []byte) (err error) {
 	if sc.cursor == nil {
+		// The first seek is the one that waits for the disk at every level.
+		sc.store.overlay.db.takeTurn()
+		defer sc.store.overlay.db.endTurn()
 		if sc.cursor, err = sc.store.overlay.db.cursor(); err != nil {
 			return err
 		}

@@ -42,6 +42,8 @@ func (s *Store) miss(key []byte, hash uint32) (uint32, error) {
 		return s.table.insert(key, hash, nil, 0), nil
 	}
 	s.misses++
+	s.overlay.db.takeTurn()
+	defer s.overlay.db.endTurn()
 	c, err := s.overlay.db.cursor()
 	if err != nil {
 		return 0, err
