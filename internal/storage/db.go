@@ -140,8 +140,14 @@ func (db *DB) shutDown() {
 	if db.Err() == nil && !db.transient {
 		_ = db.flush()
 	}
-	if err := db.fail(engine(db).Close()); errors.Is(err, ErrCorrupt) {
-		// Opening does not read every block, and would miss this damage.
+	_ = db.fail(engine(db).Close())
+	db.markDamage()
+}
+
+// markDamage tells the next start of damage that it might miss, since opening
+// does not read every block.
+func (db *DB) markDamage() {
+	if err := db.Err(); errors.Is(err, ErrCorrupt) {
 		if err := db.dir.write(damagedName, err.Error()); err != nil {
 			db.log.Warn("cannot mark the stores as damaged", "error", err)
 		}

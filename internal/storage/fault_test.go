@@ -198,6 +198,20 @@ func TestADamagedOrMissingFileIsReportedOrLeavesAnEarlierState(t *testing.T) {
 	require.Greater(t, reported, 2*len(damages))
 }
 
+func TestDamageThatOnlyOneStartSeesIsRemembered(t *testing.T) {
+	h := history{seed: 3, writes: 100}
+	o := h.written(t)
+	flaky := o
+	flaky.FS = errorfs.Wrap(o.FS, errorfs.InjectorFunc(func(op errorfs.Op) error {
+		if op.Kind == errorfs.OpOpen && strings.Contains(op.Path, "MANIFEST") {
+			return os.ErrNotExist
+		}
+		return nil
+	}))
+	_, err := Open(flaky)
+	h.requireRebuild(t, o, err)
+}
+
 func TestTablesDamagedWhileInUseAreReported(t *testing.T) {
 	h := history{seed: 4, writes: 100}
 	for name, damage := range damages {

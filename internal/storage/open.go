@@ -55,6 +55,7 @@ func Open(o Options) (*DB, error) {
 	}
 	db.guard = &guard{FS: dir.fs, spare: vfs.NewMem(), fail: func(err error) { _ = db.fail(err) }}
 	if err := db.open(cmp.Or(o.Memory, defaultMemory)); err != nil {
+		db.markDamage()
 		return nil, errors.Join(err, dir.lock.Close())
 	}
 	go db.run(cmp.Or(o.FlushInterval, defaultFlushInterval))
