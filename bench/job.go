@@ -122,10 +122,19 @@ func (s *series) newJob(ctx context.Context, t trial, c contender) (j *job, err 
 
 // start starts another instance.
 func (j *job) start() (*rig.Instance, error) {
-	in := rig.NewInstance(filepath.Join(j.lab.dir, j.app.ID, fmt.Sprint("instance-", len(j.instances)+1)), slices.Concat(j.command,
+	in := rig.NewInstance(filepath.Join(j.lab.dir, j.app.ID, fmt.Sprint("instance-", len(j.instances)+1)), slices.Concat(inCgroup(), j.command,
 		[]string{"--brokers", j.lab.brokers, "--app-id", j.app.ID, "--input", j.app.Input, "--output", j.app.Output})...)
 	j.instances = append(j.instances, in)
 	return in, j.launch(in)
+}
+
+// inCgroup returns what a command must begin with to run in the control group of -cgroup.
+// The process joins it before the program starts, so that all of its memory counts there.
+func inCgroup() []string {
+	if *cgroup == "" {
+		return nil
+	}
+	return []string{"sh", "-c", `echo $$ >"$0/cgroup.procs" && exec "$@"`, *cgroup}
 }
 
 // launch starts an instance's process. If that fails by itself, the run ends.

@@ -53,6 +53,7 @@ var (
 	weirFlags  = flag.String("weir-flags", "", "more flags for Weir")
 	peerFlags  = flag.String("peer-flags", "", "more flags for Kafka Streams, such as '--num.stream.threads 1'")
 	flinkFlags = flag.String("flink-flags", "", "more flags for Flink, such as '--parallelism.default 1'")
+	cgroup     = flag.String("cgroup", "", "`directory` of a control group to run each app in, such as one that limits its page cache; not for Flink in Nexmark")
 	outDir     = flag.String("out", "bench/results", "`directory` for results.md, results.svg and runs.json")
 	merge      = flag.Bool("merge", false, "add to the runs that are in the directory")
 	label      = flag.String("label", "", "`text` after each workload's name, to keep merged runs of other sizes apart")
