@@ -7,6 +7,7 @@ import (
 	"time"
 
 	"github.com/stretchr/testify/require"
+	"github.com/twmb/franz-go/pkg/kfake"
 
 	"github.com/weirstream/weir/internal/engine/assign"
 	"github.com/weirstream/weir/internal/engine/storage"
@@ -16,13 +17,23 @@ import (
 
 // settle waits until the instances are at rest, and checks their stores.
 func (w *world) settle() {
-	apptest.Eventually(w, "all instances are ready", func() bool {
+	apptest.Eventually(w, "all instances are ready, and in the group", func() bool {
 		w.supervise()
-		return !slices.ContainsFunc(w.nodes, func(n *node) bool { return n.Ready() != nil })
+		return !slices.ContainsFunc(w.nodes, func(n *node) bool { return n.Ready() != nil || !w.isMember(n) })
 	})
 	time.Sleep(time.Second) // for timers and calls that should not be there
 	w.verifyStores()
 	apptest.Eventually(w, "no instance says that it waits", func() bool { return len(w.waits()) == 0 })
+}
+
+// isMember asks the coordinator whether an instance is in a stable group. Being ready does not
+// show that: kfake never answers the join of a member that it has removed, and until its
+// lease ends that member shows the state that it had.
+func (w *world) isMember(n *node) bool {
+	g, identity := w.kafka.Fake.GroupInfo(w.app.ID), n.Status().Identity
+	return g != nil && g.State == "Stable" && slices.ContainsFunc(g.Members, func(m kfake.GroupMember) bool {
+		return m.InstanceID != nil && *m.InstanceID == identity
+	})
 }
 
 func (w *world) stopAll() {
