@@ -20,6 +20,7 @@ import (
 	"github.com/weirstream/weir/internal/kafka"
 	"github.com/weirstream/weir/internal/meta"
 	"github.com/weirstream/weir/internal/observe/view"
+	"github.com/weirstream/weir/internal/runtime/group"
 	"github.com/weirstream/weir/internal/runtime/wait"
 )
 
@@ -34,6 +35,7 @@ type peers struct {
 	tasks     func() map[string]int32
 	expel     func(ctx context.Context, memberID, identity string) error
 	dial      func(ctx context.Context, network, address string) (net.Conn, error)
+	rejoin    func(cause string)
 	onChange  func() // directory is new
 	log       *slog.Logger
 	due       wait.Nudge // there was a rebalance
@@ -47,26 +49,33 @@ func (p *peers) run(ctx context.Context) error {
 	ctx, cancel := context.WithCancel(ctx)
 	defer cancel()
 	watched := map[string]context.CancelFunc{} // by member ID
-	var again <-chan time.Time
+	var again, remind <-chan time.Time
 	for {
 		select {
 		case <-p.due:
+			remind = nil
 		case <-again:
+		case <-remind:
+			p.rejoin("warm")
+			continue
 		case <-ctx.Done():
 			return nil
 		}
-		group, err := meta.DescribeGroup(ctx, p.cluster, p.app)
+		described, err := meta.DescribeGroup(ctx, p.cluster, p.app)
 		if err != nil {
 			return err
 		}
-		if !group.Stable() { // the members have no assignments to show
+		if !described.Stable() { // the members have no assignments to show
 			again = time.After(time.Second)
 			continue
 		}
 		again = nil
-		directory := newDirectory(p.self, p.tasks(), group.Members)
+		directory := newDirectory(p.self, p.tasks(), described.Members)
 		p.directory.Store(directory)
 		p.onChange()
+		if passedOver(directory) {
+			remind = time.After(time.Second) // by then all members have fetched their assignments
+		}
 
 		owners := p.ownersToWatch(directory)
 		for id, stop := range watched {
@@ -110,6 +119,26 @@ func newDirectory(self string, tasks map[string]int32, members []meta.Member) *v
 		}
 	}
 	return c
+}
+
+// passedOver reports whether this instance warms up for a task on which it had already caught
+// up when it joined, and which another member was given to run. That happens if the instance
+// joins during the task's handover, since the assignor finishes that first. Nobody has a task
+// to let go of or a copy to catch up on then, so nothing else would bring the next rebalance.
+func passedOver(c *view.Cluster) bool {
+	for _, m := range c.Members {
+		if m.Identity != c.Self {
+			continue
+		}
+		for _, t := range m.Grant.Warmup.List() {
+			_, owned := c.Owners[t]
+			lag, reported := m.Join.Lag[t.Sub][t.Partition]
+			if owned && reported && lag <= group.CaughtUp {
+				return true
+			}
+		}
+	}
+	return false
 }
 
 // ownersToWatch returns, by member ID, those whose tasks this instance could take over at once.

@@ -144,6 +144,7 @@ func (rt *Runtime) wire(life context.Context, transactions transactions) parts {
 		url:     cfg.URL,
 		tasks:   rt.topics.Tasks,
 		expel:   rt.session.Expel,
+		rejoin:  rt.session.Rejoin,
 		dial:    cfg.Dial,
 		log:     rt.log,
 		due:     wait.NewNudge(),
