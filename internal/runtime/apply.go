@@ -39,6 +39,7 @@ type outcome struct {
 	contributions []contribution
 	ends          map[record.Partition]int64 // where its records ended
 	began, ended  time.Time
+	asked         time.Time // when the brokers were asked to commit it
 }
 
 // run returns when the committer has.
@@ -114,7 +115,7 @@ func (a *applier) write(round outcome) error {
 		if len(groups) > 1 {
 			a.point.reach("filled several batches")
 		}
-		if err := a.show(groups); err != nil {
+		if err := a.show(groups, round.asked); err != nil {
 			return err
 		}
 	}
@@ -160,7 +161,7 @@ func (a *applier) fill(batch *storage.Batch, c contribution, round outcome) {
 }
 
 // show commits the batches, which hold those contributions, and shows them to queries and watches.
-func (a *applier) show(groups [][]contribution) error {
+func (a *applier) show(groups [][]contribution, asked time.Time) error {
 	a.shown.mu.Lock()
 	defer a.shown.mu.Unlock()
 	if err := sideBySide(len(groups), func(i int) error { return a.batches[i].Commit() }); err != nil {
@@ -169,7 +170,7 @@ func (a *applier) show(groups [][]contribution) error {
 	for _, contributions := range groups {
 		for _, c := range contributions {
 			before := c.runner.position.Load()
-			c.runner.showPosition(c.last().Draft)
+			c.runner.showPosition(c.last().Draft, time.Since(asked))
 			if before != nil && len(a.shown.watchers) > 0 { // a task's first commit writes no store
 				a.tellWatchers(c, before.Changelogs)
 			}

@@ -215,6 +215,7 @@ func (c *committer) commit(ctx context.Context, r round) error {
 		return c.settle(ctx, r, err, notCommitted)
 	}
 	c.point.reach("offsets added")
+	asked := time.Now()
 	if err := r.producer.Commit(attempt); err != nil { // step 4
 		return c.settle(ctx, r, err, inDoubt)
 	}
@@ -226,7 +227,7 @@ func (c *committer) commit(ctx context.Context, r round) error {
 	c.failing.Clear()
 	c.refused.Clear()
 	c.pauses.Reset()
-	c.committed <- outcome{contributions: r.contributions, ends: ends, began: r.began, ended: time.Now()}
+	c.committed <- outcome{contributions: r.contributions, ends: ends, began: r.began, asked: asked, ended: time.Now()}
 	return nil
 }
 

@@ -195,7 +195,7 @@ func (o *opener) build(r *runner, offsets []int64, cells map[string]int64) error
 	r.task = t
 	opening := &task.Draft{Offsets: offsets, Cells: cells, Backlog: t.Backlog()}
 	r.noteCarried(opening)
-	r.showPosition(opening)
+	r.showPosition(opening, 0)
 	r.opened.Store(new(time.Now())) // last, since it tells other goroutines that the rest is set
 	return nil
 }

@@ -6,6 +6,7 @@ import (
 	"fmt"
 	"log/slog"
 	"runtime/pprof"
+	"slices"
 	"sync"
 	"sync/atomic"
 	"time"
@@ -95,6 +96,7 @@ type position struct {
 	view.Position
 	committed []int64 // by source
 	backlog   task.Backlog
+	delay     time.Duration // from the request to commit those offsets until they were shown
 }
 
 func newRunner(life context.Context, env *runnerEnv, id assign.Task, plan *task.Plan, follower *restore.Follower) *runner {
@@ -255,7 +257,7 @@ func (r *runner) awaitApplied() error {
 }
 
 // showPosition tells queries and the status that the stores now reflect d.
-func (r *runner) showPosition(d *task.Draft) {
+func (r *runner) showPosition(d *task.Draft, delay time.Duration) {
 	offsets := make(map[string]int64, len(d.Offsets))
 	for i, offset := range d.Offsets {
 		topic := r.plan.Sources[i].Topic
@@ -272,6 +274,9 @@ func (r *runner) showPosition(d *task.Draft) {
 	for i, at := range r.checkpoints {
 		changelogs[i] = at.Offset
 	}
+	if before := r.position.Load(); before != nil && slices.Equal(before.committed, d.Offsets) {
+		delay = before.delay // A commit in which only a timer fired says nothing of the offsets' age.
+	}
 	shown := view.Position{Offsets: offsets, Cells: d.Cells, Changelogs: changelogs}
-	r.position.Store(&position{Position: shown, committed: d.Offsets, backlog: d.Backlog})
+	r.position.Store(&position{Position: shown, committed: d.Offsets, backlog: d.Backlog, delay: delay})
 }

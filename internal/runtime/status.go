@@ -153,6 +153,7 @@ func (r *runner) describe(t *view.TaskStatus) {
 	at := r.position.Load()
 	t.Since = *r.opened.Load()
 	t.Backlog = at.backlog
+	t.CommitDelay = at.delay
 	t.Glance = r.task.Glance()
 	for i, in := range r.inputs {
 		if in == nil {

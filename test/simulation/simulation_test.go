@@ -36,18 +36,28 @@ func TestSchedules(t *testing.T) { simulate(t, newShopping) }
 
 func TestSchedulesInEventTime(t *testing.T) { simulate(t, newSelling) }
 
+func TestRareSchedules(t *testing.T) {
+	simulateSeed(t, 22422, newShopping, briefFaults) // a member is removed while it joins
+	simulateSeed(t, 23786, newShopping, briefFaults) // a commit shows 9 s late, and then its instance is cut off
+	simulateSeed(t, 23870, newShopping, briefFaults) // an instance with current state joins during a handover
+}
+
 func simulate(t *testing.T, newLoad func(*world) workload) {
 	simulateSome(t, *schedules, newLoad, briefFaults)
 }
 
 func simulateSome(t *testing.T, seeds uint64, newLoad func(*world) workload, faults func(*world)) {
 	for seed := *first; seed < *first+seeds; seed++ {
-		t.Run(fmt.Sprint("seed=", seed), func(t *testing.T) {
-			t.Parallel()
-			apptest.Virtual(t, func(t *testing.T, c *kafkatest.Cluster) { run(newWorld(t, c, seed, newLoad), faults) },
-				kfake.NumBrokers(3), kfake.BrokerConfigs(brokerConfigs))
-		})
+		simulateSeed(t, seed, newLoad, faults)
 	}
+}
+
+func simulateSeed(t *testing.T, seed uint64, newLoad func(*world) workload, faults func(*world)) {
+	t.Run(fmt.Sprint("seed=", seed), func(t *testing.T) {
+		t.Parallel()
+		apptest.Virtual(t, func(t *testing.T, c *kafkatest.Cluster) { run(newWorld(t, c, seed, newLoad), faults) },
+			kfake.NumBrokers(3), kfake.BrokerConfigs(brokerConfigs))
+	})
 }
 
 func briefFaults(w *world) {

@@ -79,6 +79,15 @@ func (s *standstill) see(value int64, due bool, now time.Time) time.Duration {
 	return now.Sub(s.since)
 }
 
+// seeLate is see for a number whose changes show only after a delay. A new value is
+// timed from when it may have come about, but not from before the last one.
+func (s *standstill) seeLate(value int64, delay time.Duration, due bool, now time.Time) time.Duration {
+	if due && !s.since.IsZero() && value != s.value {
+		*s = standstill{value, now.Add(-min(delay, now.Sub(s.since)))}
+	}
+	return s.see(value, due, now)
+}
+
 // judge compares a look at a task with the earlier ones. Held says that an operator has paused one of its inputs.
 func (p *course) judge(plan *task.Plan, status view.TaskStatus, held bool, now time.Time) Task {
 	t := Task{TaskStatus: status}
@@ -106,7 +115,7 @@ func (p *course) judge(plan *task.Plan, status view.TaskStatus, held bool, now t
 	uncommitted := slices.ContainsFunc(t.Inputs, func(in Input) bool { return in.Position > in.Committed })
 	t.excused = paused || held && !uncommitted
 	due := lag > 0 && !t.excused || status.Glance.Retrying != nil
-	t.Stalled = max(t.InHandler, p.task.see(committed, due, now))
+	t.Stalled = max(t.InHandler, p.task.seeLate(committed, status.CommitDelay, due, now))
 	return t
 }
 

@@ -49,6 +49,9 @@ type TaskStatus struct {
 	Backlog task.Backlog // as committed
 	Glance  task.Glance  // while it is running
 	Clock   *Clock       // while it is running, if it has a part in event time
+	// CommitDelay is how long its last commit took to show here, from the request for it.
+	// The brokers may have had it all that time.
+	CommitDelay time.Duration
 }
 
 // InputStatus is one input partition of a running task.
